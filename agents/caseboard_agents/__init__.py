@@ -1,0 +1,1 @@
+"""Stock agents and teams, written on the public API of `caseboard` alone."""

@@ -1,0 +1,1 @@
+"""The private nats-server that `serve` runs when it is given no `--nats`."""

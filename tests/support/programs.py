@@ -1,0 +1,63 @@
+"""Real programs for tests, unpacked once from the distribution's packages into `.tools/`."""
+
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from caseboard._server import apt
+
+TOOLS = Path(__file__).parents[2] / ".tools"
+KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
+
+# The nats-server that each Debian suite carries; sid moves on, so its figure is a floor.
+NATS_VERSIONS = {"bookworm": (2, 9), "trixie": (2, 10), "sid": (2, 15)}
+
+# For `parametrize`: the system's own build always, and every suite's under `scripts/test --all`.
+NATS_SUITES = [
+    pytest.param(None, id="system"),
+    *(pytest.param(suite, marks=pytest.mark.slow) for suite in NATS_VERSIONS),
+]
+
+
+@functools.cache
+def program(package, suite=None):
+    """The path of the program named like its package, from a Debian suite or the system's own.
+
+    Tests use nats-server, prometheus, promtool and prometheus-alertmanager (amtool is beside it).
+    """
+    if package == "promtool":  # Older releases ship it inside the prometheus package.
+        bundled = program("prometheus", suite).with_name("promtool")
+        if bundled.exists():
+            return bundled
+    folder = _unpacked(package, suite)
+    found = list(folder.glob(f"usr/*bin/{package}"))
+    assert found, f"{folder} holds no program named {package}"
+    return found[0]
+
+
+def _unpacked(package, suite=None):
+    folder = TOOLS / f"{package}-{suite or 'system'}"
+    if folder.exists():
+        return folder
+    assert apt.available(), f"tests get {package} with apt, so they need Debian or Ubuntu"
+    source = suite and f"deb [signed-by={_keyring()}] {_debian_mirror()} {suite} main"
+    return apt.unpack(package, folder, source)
+
+
+def _keyring():
+    installed = Path("/", KEYRING)
+    return installed if installed.exists() else _unpacked("debian-archive-keyring") / KEYRING
+
+
+def _debian_mirror():
+    if mirror := os.environ.get("DEBIAN_MIRROR"):
+        return mirror
+    listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    sources = subprocess.check_output(listing, text=True).split()
+    mirrors = [uri for uri in sources if uri.endswith(("/debian/", "/debian.list/"))]
+    # Vendors' repositories often end in /debian too, but hold fewer suites than the real one.
+    assert mirrors, "this system's apt uses no Debian mirror: set DEBIAN_MIRROR to the URL of one"
+    return max(mirrors, key=mirrors.count)

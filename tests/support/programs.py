@@ -11,6 +11,10 @@ from caseboard._server import apt
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
+_LAUNCHER = b"""#!/bin/sh
+here=${0%/*}
+exec "$here/alertmanager" "$@" 9<"$here/../share/prometheus/alertmanager"
+"""
 
 # The nats-server that each Debian suite carries; sid moves on, so its figure is a floor.
 NATS_VERSIONS = {"bookworm": (2, 9), "trixie": (2, 10), "sid": (2, 15)}
@@ -35,7 +39,29 @@ def program(package, suite=None):
     folder = _unpacked(package, suite)
     found = list(folder.glob(f"usr/*bin/{package}"))
     assert found, f"{folder} holds no program named {package}"
-    return found[0]
+    return _relocated_alertmanager(found[0]) if package == "prometheus-alertmanager" else found[0]
+
+
+def _relocated_alertmanager(original):
+    """Debian's Alertmanager stops unless its templates are in /usr/share, which takes root.
+
+    No flag moves them. So in a copy that one path is replaced by another of the same length: a
+    descriptor, which a launcher opens on the unpacked templates before it becomes the copy.
+    """
+    launcher = original.with_name("alertmanager-launcher")
+    if not launcher.exists():
+        fixed = b"/usr/share/prometheus/alertmanager"
+        moved = original.read_bytes().replace(fixed, b"/proc/self/fd/9".ljust(len(fixed), b"/"))
+        _write_program(original.with_name("alertmanager"), moved)
+        _write_program(launcher, _LAUNCHER)
+    return launcher
+
+
+def _write_program(path, content):
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(content)
+    draft.chmod(0o755)
+    draft.replace(path)
 
 
 def _unpacked(package, suite=None):

@@ -1,0 +1,34 @@
+"""The call graph without its cycles, in which services would excuse one another."""
+
+from collections import defaultdict
+
+
+class Graph:
+    def __init__(self, calls: dict[str, list[str]], root: str) -> None:
+        self.callees: defaultdict[str, list[str]] = defaultdict(list)
+        self.callers: defaultdict[str, list[str]] = defaultdict(list)
+        self._calls = calls
+        self._seen: set[str] = set()
+        self._walk(root)
+        below_root = set(self._seen)
+        for service in sorted(calls):
+            self._walk(service)
+        # Only a graph that says what the root calls can rule anything out.
+        self.out_of_reach = self._seen - below_root if calls.get(root) else set()
+
+    def _walk(self, start: str) -> None:
+        """Add the calls below `start`, depth first, but none that leads back up the path."""
+        path: set[str] = set()
+        stack = [(start, False)]
+        while stack:
+            service, leaving = stack.pop()
+            if leaving:
+                path.remove(service)
+            elif service not in self._seen:
+                self._seen.add(service)
+                path.add(service)
+                stack.append((service, True))
+                for callee in sorted(set(self._calls.get(service, ())) - path):
+                    self.callees[service].append(callee)
+                    self.callers[callee].append(service)
+                    stack.append((callee, False))

@@ -1,0 +1,285 @@
+"""The board's stored form: a lane is a chain of commits, and a commit is a list of entries.
+
+An entry is a fact. A case is whatever its entries add up to.
+"""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from .errors import CaseboardError
+from .messages import Blob, DeadLetter, Event, Message, Reason, Step, Usage
+from .spec import TeamSpec
+
+FORMAT = 1
+
+
+class _Entry(Struct, tag=str.lower, omit_defaults=True):
+    pass
+
+
+# Cases.
+
+
+class Opened(_Entry):
+    case_id: str
+    trace_id: str
+    spec: TeamSpec
+    key: dict[str, str] = {}
+    previous: str | None = None
+    parent_span: str | None = None  # from the sender's traceparent
+    redrives: DeadLetter | None = None
+    # A successor's entities, or the whole board of a redriven case.
+    inherited: list[Message[Raw]] = []
+    last_seen: dict[str, float] = {}
+    steps: list[Step[Raw]] = []
+
+
+class Ending(_Entry):
+    """The case is closing: its waiting turns, timers and asks are void."""
+
+    reason: Reason
+    result_id: str | None = None
+
+
+class Concluded(_Entry):
+    """An agent on `Closing` supplied the missing result."""
+
+    result_id: str
+
+
+class Closed(_Entry):
+    reason: Reason
+
+
+# Messages. Every entry that puts one on the board is a `Posted`.
+
+
+class Posted(_Entry):
+    message: Message[Raw]
+    turn_id: str | None = None
+
+
+class Joined(Posted):
+    """An event entered the case."""
+
+    position: int = 0
+    event_id: str | None = None
+
+
+class Fired(Posted):
+    """A timer's message came due."""
+
+
+class Answered(Posted):
+    """An ask was answered, or took its default. The message's one cause is the question."""
+
+
+class DeadLettered(Posted):
+    """The message's body is a `DeadLetter`."""
+
+
+# Events that did not, or did not yet, become messages.
+
+
+class Queued(_Entry):
+    event: Event
+
+
+class Repeated(_Entry):
+    position: int
+    subject: str
+    entity: str
+    event_id: str | None = None
+
+
+class Unmatched(_Entry):
+    """A join-only event found no open case. `message` is news for the next case to inherit."""
+
+    position: int
+    message: Message[Raw] | None = None
+
+
+# Turns.
+
+
+class Scheduled(_Entry):
+    turn_id: str
+    agent: str
+    inputs: list[str]
+    attempts: int = 0  # made before a redrive
+
+
+class Skipped(_Entry):
+    """The turn would only have repeated the agent's last one."""
+
+    agent: str
+    inputs: list[str]
+
+
+class Started(_Entry):
+    turn_id: str
+    attempt: int
+    worker: str
+
+
+class Finished(_Entry):
+    turn_id: str
+    once: list[str] = []
+
+
+class Failed(_Entry):
+    turn_id: str
+    error: str
+    retry_at: float
+
+
+class Resumed(_Entry):
+    """The turn waits for a worker again: its backoff is over, or it was redriven."""
+
+    turn_id: str
+    redrives: str | None = None
+
+
+class Voided(_Entry):
+    turn_id: str
+    why: str
+
+
+# Timers and asks.
+
+
+class Delayed(_Entry):
+    message: Message[Raw]
+    turn_id: str
+    due: float
+
+
+class Asked(_Entry):
+    ask_id: str  # the question's message
+    answer: str  # the answer's subject
+    schema: dict[str, Any]
+    default: Raw
+    due: float
+
+
+# Steps.
+
+
+class Reserved(_Entry):
+    turn_id: str
+    key: str
+    usage: Usage
+
+
+class Recorded(_Entry):
+    step: Step[Raw]
+
+
+class Released(_Entry):
+    """A step raised, and cost `usage`."""
+
+    turn_id: str
+    key: str
+    usage: Usage
+
+
+Entry = (
+    Opened
+    | Ending
+    | Concluded
+    | Closed
+    | Posted
+    | Joined
+    | Fired
+    | Answered
+    | DeadLettered
+    | Queued
+    | Repeated
+    | Unmatched
+    | Scheduled
+    | Skipped
+    | Started
+    | Finished
+    | Failed
+    | Resumed
+    | Voided
+    | Delayed
+    | Asked
+    | Reserved
+    | Recorded
+    | Released
+)
+
+
+class Commit(Struct, omit_defaults=True):
+    """One NATS message: all of its entries happened, or none. It concerns one case at most.
+
+    `prev`, `start` and `base` are BOARD sequences; in the last two, 0 means this commit.
+    """
+
+    v: int
+    at: float
+    epoch: int  # of the supervisor that wrote it
+    mark: int  # the position of the lane's last handled event
+    prev: int  # the commit before this one
+    start: int  # the first commit of the case
+    base: int  # the first commit needed to rebuild the lane
+    case_id: str | None  # the lane's latest case
+    live: bool  # whether a case is still open, or an event queued
+    entries: list[Entry] = []
+    spilled: Blob | None = None  # the entries, when they are too large to fit
+    spent: Usage | None = None  # what the entries add to the case's usage
+
+    @property
+    def closes(self) -> bool:
+        return bool(self.entries) and type(self.entries[-1]) is Closed
+
+
+class NewerFormat(CaseboardError):
+    def __init__(self, found: int) -> None:
+        super().__init__(
+            f"the store is in format {found}, and this caseboard reads format {FORMAT}: "
+            "upgrade caseboard"
+        )
+
+
+class _Versioned(Struct):
+    v: int = 0
+
+
+_commits = msgspec.json.Decoder(Commit)
+
+
+def decode_commit(data: bytes) -> Commit | None:
+    """The commit in a BOARD message, or None if it holds something else."""
+    commit = None
+    try:
+        try:
+            version = (commit := _commits.decode(data)).v
+        except msgspec.ValidationError:
+            version = msgspec.json.decode(data, type=_Versioned).v
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    if version > FORMAT:
+        raise NewerFormat(version)
+    return commit
+
+
+def blobs_in(commit: Commit) -> list[str]:
+    """The names of the objects that must live as long as this commit."""
+    held: list[Message[Raw] | Step[Raw] | Event] = []
+    for entry in commit.entries:
+        match entry:
+            case Posted(message) | Delayed(message) | Unmatched(_, Message() as message):
+                held.append(message)
+            case Recorded(step):
+                held.append(step)
+            case Opened():
+                held += [*entry.inherited, *entry.steps]
+            case Queued(event):
+                held.append(event)
+                if event.origin:
+                    held += [*event.origin.messages, *event.origin.steps]
+    return [blob.name for blob in (commit.spilled, *(item.blob for item in held)) if blob]

@@ -1,0 +1,31 @@
+"""What the STATE stream holds about each team."""
+
+from msgspec import Struct
+
+from .messages import Blob, Usage
+from .spec import AgentSpec, TeamSpec
+
+
+class Lease(Struct, frozen=True):
+    """`state.lease.<team>`: who supervises the team, and how far its events are handled."""
+
+    holder: str | None
+    epoch: int
+    checkpoint: int
+
+
+class Registration(Struct, frozen=True):
+    """`state.team.<team>`: the team as its last supervisor had it."""
+
+    variants: list[TeamSpec]
+    plugged_in: list[AgentSpec] = []
+
+
+class Roster(Struct, frozen=True):
+    """`state.roster.<team>`: a summary of BOARD up to `position`, so a takeover reads little."""
+
+    position: int = 0
+    lanes: list[str] = []  # at least every live one
+    spilled: Blob | None = None  # the lanes, when they are too many to fit
+    day: int = 0
+    spent: Usage = Usage()

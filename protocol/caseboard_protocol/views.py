@@ -1,0 +1,72 @@
+"""What readers get: a case, a line in a list of cases, a team's agents."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .messages import DeadLetter, Message, Reason, State, Step, Usage
+from .spec import AgentSpec
+
+TurnState = Literal["waiting", "running", "backoff", "finished", "voided", "dead"]
+
+
+class Ask(Struct, frozen=True):
+    """A question that waits for its answer."""
+
+    id: str
+    case_id: str
+    subject: str
+    question: Any
+    answer: str  # the answer's subject
+    schema: dict[str, Any]  # the answer's JSON Schema
+    default: Any
+    due: float
+
+
+class Turn(Struct, frozen=True):
+    id: str
+    agent: str
+    state: TurnState
+    round: int
+    attempts: int
+    inputs: list[str]
+    posts: list[str]
+    scheduled_at: float
+    started_at: float | None
+    ended_at: float | None
+    error: str | None
+
+
+class CaseSummary(Struct, frozen=True, kw_only=True):
+    id: str
+    team: str
+    state: State
+    reason: Reason | None
+    trace_id: str
+    key: dict[str, str]
+    variant: str | None
+    opened_at: float
+    closed_at: float | None
+    previous: str | None  # the case before this one with the same key
+    parent: str | None  # the case whose dead letter this one redrives
+    result: Any  # in a list, a result over 64 KiB is None
+
+
+class Case(CaseSummary, frozen=True, kw_only=True):
+    result_id: str | None
+    messages: list[Message[Any]]  # events and posts, in order
+    asks: list[Ask]  # those still open
+    dead_letters: list[DeadLetter]
+    usage: Usage
+    turns: list[Turn]
+    steps: list[Step[Any]]
+
+
+class AgentStatus(Struct, frozen=True):
+    team: str
+    spec: AgentSpec
+    plugged_in: bool
+    workers: int
+    capacity: int
+    running: int
+    waiting: int

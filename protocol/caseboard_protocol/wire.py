@@ -1,0 +1,243 @@
+"""Requests and replies over core NATS. Every request may be repeated until it is answered."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from .bodies import NULL
+from .errors import CaseboardError, error_for
+from .messages import Blob, Message, State, Usage
+from .spec import AgentSpec
+
+VERSION = 1
+# A payload over FRAME_BYTES travels in parts, each with the header "<id> <number> <count>".
+PART_HEADER = "Caseboard-Part"
+
+Seconds = Annotated[float, Meta(ge=0, le=1e10)]
+Label = Annotated[str, Meta(min_length=1, max_length=512)]
+Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
+PageSize = Annotated[int, Meta(ge=1, le=1000)]
+
+
+class _Tagged(Struct, tag=str.lower, omit_defaults=True, kw_only=True):
+    v: Literal[1] = 1
+
+
+class Reply(Struct, omit_defaults=True):
+    value: Raw = NULL
+    error: str | None = None
+    detail: str = ""
+    epoch: int = 0
+
+
+def encode_reply(outcome: object, epoch: int = 0) -> bytes:
+    if isinstance(outcome, CaseboardError):
+        return msgspec.json.encode(Reply(error=outcome.code, detail=str(outcome), epoch=epoch))
+    return msgspec.json.encode(Reply(Raw(msgspec.json.encode(outcome)), epoch=epoch))
+
+
+def value_of(reply: Reply) -> Raw:
+    if reply.error:
+        raise error_for(reply.error, reply.detail)
+    return reply.value
+
+
+# From the supervisor to a worker.
+
+
+class Start(_Tagged):
+    epoch: int
+    case_id: str
+    trace_id: str
+    turn_id: str
+    attempt: int
+    round: int
+    timeout: float  # what is left of it
+    key: dict[str, str]
+    variant: str | None
+    inputs: list[Message[Raw]] | None  # None when they are large: fetch them with `Read`
+
+
+class Probe(_Tagged):
+    """Is anyone subscribed? It needs no answer."""
+
+
+# From a worker to the supervisor.
+
+
+class Register(_Tagged):
+    spec: AgentSpec
+
+
+class Heartbeat(_Tagged):
+    """Answered with the number of attempts that the supervisor has given this worker."""
+
+    worker: Name
+    capacity: Annotated[int, Meta(ge=0)]
+    running: list[tuple[str, int]] = []  # (turn_id, attempt)
+    leaving: bool = False
+
+
+class Question(Struct):
+    default: Raw
+    timeout: Seconds
+    schema: dict[str, Any] = {}
+
+
+class Post(Struct, omit_defaults=True):
+    subject: str
+    body: Raw
+    sources: list[str] | None = None  # None cites the turn's steps
+    delay: Seconds = 0
+    once: Label | None = None
+    ask: Question | None = None
+    blob: Blob | None = None  # the supervisor's to set
+
+
+class OfAttempt(_Tagged):
+    case_id: str
+    turn_id: str
+    attempt: int
+
+
+class Result(OfAttempt):
+    posts: list[Post] = []
+
+
+class Failure(OfAttempt):
+    error: str
+    kind: Literal["retry", "permanent", "budget"] = "retry"
+    after: Seconds = 0  # the least time before a retry
+
+
+class Read(OfAttempt):
+    """Answered with a `Page` of messages."""
+
+    what: Literal["board", "inputs", "causes", "entities"] = "board"
+    subjects: tuple[str, ...] | None = None
+    offset: Annotated[int, Meta(ge=0)] = 0
+
+
+class Page(Struct):
+    messages: list[Message[Raw]]
+    next: int | None = None
+    last_seen: dict[str, float] = {}  # by entity, for "entities"
+
+
+class Begin(OfAttempt):
+    """Answered with the step if it is already recorded, or with null: go ahead."""
+
+    key: Label
+    reserve: Usage = Usage()
+
+
+class Record(OfAttempt):
+    """Answered with the step, less the result that the worker already has."""
+
+    key: Label
+    name: Label
+    result: Raw
+    seconds: Seconds = 0
+    usage: Usage | None = None  # None costs the whole reservation
+    blob: Blob | None = None  # the supervisor's to set
+
+
+class Release(OfAttempt):
+    """The step raised."""
+
+    key: Label
+    usage: Usage | None = None
+
+
+class Recent(OfAttempt):
+    """Answered with the latest events that are not in this case, as messages."""
+
+    subjects: tuple[str, ...]
+    within: Seconds
+
+
+class Recall(OfAttempt):
+    """Answered with summaries of the team's other cases."""
+
+    like: str | None = None
+    state: State | None = None
+    limit: PageSize = 10
+
+
+AgentRequest = (
+    Register | Heartbeat | Result | Failure | Read | Begin | Record | Release | Recent | Recall
+)
+
+
+# From an operator to the supervisor.
+
+
+class Answer(_Tagged):
+    ask_id: str
+    body: Raw
+    by: Label
+    blob: Blob | None = None  # the supervisor's to set
+
+
+class Cancel(_Tagged):
+    case_id: str
+
+
+class Redrive(_Tagged):
+    """Answered with the id of the case in which the turn runs again."""
+
+    letter_id: str
+
+
+class Await(_Tagged):
+    """Answered, once it has closed, with the `Case` that an event entered; if large, its id."""
+
+    position: int
+
+
+class Agents(_Tagged):
+    """Answered with a list of `AgentStatus`."""
+
+
+class Remove(_Tagged):
+    agent: Name
+
+
+ControlRequest = Answer | Cancel | Redrive | Await | Agents | Remove
+
+
+# From anyone to an index.
+
+
+class Cases(_Tagged):
+    """Newest first; with `like`, best match first."""
+
+    team: str | None = None
+    state: State | None = None
+    search: str | None = None  # all of these words
+    like: str | None = None  # any of these words
+    prefix: str | None = None  # of the id
+    limit: PageSize = 100
+    after: str | None = None
+
+
+class DeadLetters(_Tagged):
+    team: str | None = None
+    redriven: bool = False  # whether to include those already redriven
+    limit: PageSize = 100
+    after: str | None = None
+
+
+class Asks(_Tagged):
+    team: str | None = None
+    limit: PageSize = 100
+    after: str | None = None
+
+
+class Listing(Struct):
+    items: list[Raw]
+    next: str | None = None  # the last item's id, if there are more: pass it as `after`
+
+
+Query = Cases | DeadLetters | Asks

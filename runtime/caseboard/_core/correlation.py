@@ -1,0 +1,51 @@
+"""Which lane an event belongs to."""
+
+from typing import Any
+
+import msgspec
+
+from caseboard_protocol.ids import lane_id
+from caseboard_protocol.messages import Event
+from caseboard_protocol.subjects import REDRIVE, REJECTED
+
+# A key is shown in lists and logs, so a longer value is cut and ends in its hash.
+_MAX_VALUE = 200
+
+
+def key_of(paths: tuple[str, ...], body: Any) -> dict[str, str]:
+    """The key's parts that are present. Null and "" are absent; 42 and "42" are the same."""
+    key = {}
+    for path in paths:
+        values = (_at(body, choice.strip()) for choice in path.split("|"))
+        if (value := next((v for v in values if v is not None and v != ""), None)) is not None:
+            key[path] = _as_text(value)
+    return key
+
+
+def lane_of(team: str, event: Event) -> str:
+    if event.key and not event.origin:
+        return lane_id(team, "key", sorted(event.key.items()))
+    if event.origin:
+        return redrive_lane(team, event.origin.letter.id)
+    return lane_id(team, REJECTED if event.error else "id", event.id or event.position)
+
+
+def redrive_lane(team: str, letter_id: str) -> str:
+    """A lane of its own, so that a redrive never competes with its key's open case."""
+    return lane_id(team, REDRIVE, letter_id)
+
+
+def _at(value: Any, path: str) -> Any:
+    if isinstance(value, dict) and path in value:  # also a name with dots, like `service.name`
+        return value[path]
+    name, _, rest = path.partition(".")
+    if isinstance(value, list) and name.isdecimal() and int(name) < len(value):
+        return _at(value[int(name)], rest) if rest else value[int(name)]
+    return _at(value.get(name), rest) if isinstance(value, dict) and rest else None
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
+    return text if len(text) <= _MAX_VALUE else f"{text[:_MAX_VALUE]}…{lane_id('', text)}"

@@ -1,0 +1,50 @@
+"""A commit in the making."""
+
+from typing import TypeVar
+
+from caseboard_protocol.entries import Closed, Commit, Entry
+from caseboard_protocol.messages import Usage
+
+from .evolve import evolve
+from .state import NOTHING, Lane, Rule
+
+T = TypeVar("T")
+
+
+class Draft:
+    """Runs rules against a lane, which is ahead of the store until the entries are committed."""
+
+    def __init__(self, lane: Lane, now: float) -> None:
+        self.lane = lane
+        self.now = lane.at = max(now, lane.at)  # a lane's time never runs backwards
+        self.entries: list[Entry] = []
+        case = self._case_before = lane.case
+        self._used_before = case.used if case else NOTHING
+
+    def apply(self, rule: Rule[T]) -> T:
+        while True:
+            try:
+                entry = next(rule)
+            except StopIteration as done:
+                value: T = done.value
+                return value
+            evolve(self.lane, entry, self.now)
+            self.entries.append(entry)
+
+    @property
+    def sealed(self) -> bool:
+        """A commit concerns one case, so nothing follows the entry that closes it."""
+        return bool(self.entries) and type(self.entries[-1]) is Closed
+
+    @property
+    def spent(self) -> Usage | None:
+        """What the entries add to the case's usage."""
+        if not (case := self.lane.case) or not case.used:
+            return None
+        return (case.used - (self._used_before if case is self._case_before else NOTHING)) or None
+
+
+def replay(lane: Lane, commit: Commit) -> None:
+    lane.mark, lane.at = commit.mark, commit.at
+    for entry in commit.entries:
+        evolve(lane, entry, commit.at)

@@ -1,0 +1,159 @@
+"""What becomes of an event: it opens a case, joins one, waits, or changes nothing."""
+
+import re
+from itertools import accumulate
+from typing import Literal
+
+from caseboard_protocol import ids
+from caseboard_protocol.entries import (
+    Closed,
+    Ending,
+    Joined,
+    Opened,
+    Queued,
+    Repeated,
+    Scheduled,
+    Unmatched,
+)
+from caseboard_protocol.messages import Event, Origin
+from caseboard_protocol.spec import EVENT, TeamSpec
+from caseboard_protocol.subjects import CLOSING, matches
+
+from .failures import dead_letter
+from .routing import compose, route
+from .state import CaseLog, Lane, Rule, World
+
+Outcome = Literal[
+    "opened", "joined", "repeat", "queued", "duplicate", "unmatched", "rejected", "replayed"
+]
+
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-.+")
+
+
+def arrive(lane: Lane, event: Event, now: float, world: World, room: bool) -> Rule[Outcome]:
+    """`room` says whether the team may open another case."""
+    if event.position <= lane.mark:
+        return "replayed"
+    if event.id and lane.holds((event.subject, event.id)):
+        return "duplicate"
+    if not lane.queue and (outcome := (yield from _enter(lane, event, now, world, room))):
+        return outcome
+    yield Queued(event)
+    return "queued"
+
+
+def admit(lane: Lane, now: float, world: World, room: bool) -> Rule[bool]:
+    """Let the first queued event in, if it can enter now."""
+    outcome = yield from _enter(lane, lane.queue[0], now, world, room)
+    return outcome is not None
+
+
+def _enter(lane: Lane, event: Event, now: float, world: World, room: bool) -> Rule[Outcome | None]:
+    if case := lane.active:
+        return (yield from _join(case, event, now))
+    spec = _variant(world.variants, lane, event)
+    if event.error:
+        yield from _reject(lane, event, event.error, spec, now)
+        return "rejected"
+    overflowed = lane.case is not None and lane.case.reason == "max_events"
+    if not (event.origin or overflowed or matches(spec.opens_on, event.subject)):
+        yield from _pass_by(lane, event, now)
+        return "unmatched"
+    if not room:
+        return None
+    if event.origin:
+        yield from _open_child(lane, event, event.origin, spec, now)
+    else:
+        yield _opening(lane, event, spec, now)
+        yield from _post(_case(lane), event, now)
+    return "opened"
+
+
+def _join(case: CaseLog, event: Event, now: float) -> Rule[Outcome | None]:
+    if case.state != "open":
+        return None
+    last = case.entities.get(event.entity or "")
+    if event.entity and last and last.subject == event.subject:
+        yield Repeated(event.position, event.subject, event.entity, event.id)
+        return "repeat"
+    if case.events >= case.limits.max_events:
+        yield Ending("max_events")
+        return None
+    yield from _post(case, event, now)
+    return "joined"
+
+
+def _post(case: CaseLog, event: Event, now: float) -> Rule[None]:
+    message = compose(
+        case, event.subject, EVENT, event.body, now, entity=event.entity, blob=event.blob
+    )
+    yield Joined(message, position=event.position, event_id=event.id)
+    yield from route(case, [message])
+
+
+def _pass_by(lane: Lane, event: Event, now: float) -> Rule[None]:
+    """Store nothing, unless the queue must move on or the next case must hear of it."""
+    case = lane.case
+    last = case.entities.get(event.entity or "") if case and case.cut_short else None
+    if case and last and last.subject != event.subject:
+        news = compose(
+            case, event.subject, EVENT, event.body, now, entity=event.entity, blob=event.blob
+        )
+        yield Unmatched(event.position, news)
+    elif lane.queue:
+        yield Unmatched(event.position)
+
+
+def _opening(lane: Lane, event: Event, spec: TeamSpec, now: float) -> Opened:
+    before = lane.case
+    # The time keeps ids unique even after a lane has been purged.
+    serial = max(int(now * 1000), ids.locate(before.id).serial + 1 if before else 0)
+    case_id = ids.case_id(lane.team, lane.id, serial)
+    opened = Opened(case_id, ids.digest(case_id)[:32], spec, event.key)
+    if sender := _TRACEPARENT.fullmatch((event.traceparent or "").strip().lower()):
+        opened.trace_id, opened.parent_span = sender.groups()
+    if before:
+        opened.previous = before.id
+        if before.cut_short:
+            opened.inherited = list(before.entities.values())
+            opened.last_seen = {name: times[-1] for name, times in before.sightings.items()}
+    return opened
+
+
+def _open_child(lane: Lane, event: Event, origin: Origin, spec: TeamSpec, now: float) -> Rule[None]:
+    opened = _opening(lane, event, spec, now)
+    opened.redrives, opened.inherited, opened.steps = origin.letter, origin.messages, origin.steps
+    yield opened
+    case, letter = _case(lane), origin.letter
+    if letter.agent not in case.wiring.agents or not letter.turn_id:
+        error = f"the team no longer has an agent named {letter.agent!r}"
+        yield from dead_letter(case, None, error, now, inputs=letter.inputs)
+        return
+    if case.message(letter.inputs[-1]).subject == CLOSING:
+        yield Ending(origin.reason)  # only this agent's wrap-up is run again
+    # The turn keeps its id, which is the idempotency key of its outside effects.
+    yield Scheduled(letter.turn_id, letter.agent, list(letter.inputs), origin.attempts)
+
+
+def _reject(lane: Lane, event: Event, error: str, spec: TeamSpec, now: float) -> Rule[None]:
+    """A dead letter needs a board to lie on, so the event gets a case in which nothing runs."""
+    yield _opening(lane, event, spec, now)
+    case = _case(lane)
+    message = compose(case, event.subject, EVENT, event.body, now, blob=event.blob)
+    yield Joined(message, position=event.position, event_id=event.id)
+    yield from dead_letter(case, None, error, now, inputs=(message.id,))
+    yield Ending("failed")
+    yield Closed("failed")
+
+
+def _variant(variants: list[TeamSpec], lane: Lane, event: Event) -> TeamSpec:
+    if len(variants) == 1:
+        return variants[0]
+    bounds = list(accumulate(spec.weight for spec in variants))
+    draw = ids.fraction(lane.id, event.position) * bounds[-1]
+    return next(spec for spec, bound in zip(variants, bounds, strict=True) if draw < bound)
+
+
+def _case(lane: Lane) -> CaseLog:
+    assert lane.case, "an Opened entry has just been applied"
+    return lane.case

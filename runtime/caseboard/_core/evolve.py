@@ -1,0 +1,364 @@
+"""What each entry does to a lane. Stored boards are read through this, so it never decides."""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from caseboard_protocol import entries as e
+from caseboard_protocol.messages import DeadLetter, Message, Usage
+from caseboard_protocol.subjects import CLOSING, DEAD_LETTER, REDRIVE
+from caseboard_protocol.views import TurnState
+
+from .paths import after_a_wait, path_to, through
+from .state import NOTHING, Batch, CaseLog, Lane, Path, TurnLog
+
+_OPEN = ("waiting", "running", "backoff")
+
+
+def evolve(lane: Lane, entry: e.Entry, at: float) -> None:
+    kind = type(entry)
+    if on_lane := _ON_LANE.get(kind):
+        on_lane(lane, entry, at)
+    # A replay may begin amid an old case, for the sake of an event that was queued then.
+    if (on_case := _ON_CASE.get(kind)) and lane.case:
+        lane.case.active_at = at
+        on_case(lane.case, entry, at)
+
+
+# The lane.
+
+
+def _opened(lane: Lane, entry: e.Opened, at: float) -> None:
+    lane.seen_before = lane.case.seen if lane.case else set()
+    case = lane.case = CaseLog(entry, at)
+    for message in entry.inherited:
+        _place(case, message)
+        if message.entity:
+            case.sightings[message.entity] = [entry.last_seen.get(message.entity, message.at)]
+    case.steps = {step.id: step for step in entry.steps}
+    if entry.redrives:
+        case.seen.add((REDRIVE, entry.redrives.id))
+        if lane.queue:
+            _dequeue(lane)
+
+
+def _queued(lane: Lane, entry: e.Queued, at: float) -> None:
+    lane.queue.append(entry.event)
+    if entry.event.id:
+        lane.seen_in_queue.add((entry.event.subject, entry.event.id))
+
+
+def _taken(lane: Lane, entry: e.Joined | e.Repeated | e.Unmatched, at: float) -> None:
+    if lane.queue and lane.queue[0].position == entry.position:
+        _dequeue(lane)
+
+
+def _dequeue(lane: Lane) -> None:
+    event = lane.queue.popleft()
+    lane.seen_in_queue.discard((event.subject, event.id or ""))
+
+
+# The case.
+
+
+def _ending(case: CaseLog, entry: e.Ending, at: float) -> None:
+    case.state, case.reason, case.result_id = "closing", entry.reason, entry.result_id
+    case.timers.clear()
+    case.asks.clear()
+    case.alarms.clear()
+    for turn in case.turns.values():
+        if turn.state in ("waiting", "backoff"):
+            _move(case, turn, "voided", at)
+
+
+def _concluded(case: CaseLog, entry: e.Concluded, at: float) -> None:
+    case.result_id = entry.result_id
+
+
+def _closed(case: CaseLog, entry: e.Closed, at: float) -> None:
+    case.state, case.closed_at = "closed", at
+
+
+# Messages.
+
+
+def _place(case: CaseLog, message: Message[Raw]) -> None:
+    case.places[message.id] = place = len(case.board)
+    case.by_subject[message.subject].append(place)
+    case.board.append(message)
+    if message.entity:
+        case.entities[message.entity] = message
+
+
+def _deliver(case: CaseLog, message: Message[Raw], path: Path, at: float) -> None:
+    _place(case, message)
+    if path:
+        case.paths[message.id] = path
+    for agent in case.wiring.subscribers(message.subject):
+        if agent.gathers:
+            batch = case.unseen.setdefault(agent.name, Batch(at, at))
+            batch.ids.append(message.id)
+            batch.last_at = at
+
+
+def _posted(case: CaseLog, entry: e.Posted, at: float) -> None:
+    case.message_count += 1
+    path: Path = {}
+    if entry.turn_id:
+        turn = case.turns[entry.turn_id]
+        turn.posts.append(entry.message.id)
+        case.posts += 1
+        path = turn.path
+    _deliver(case, entry.message, path, at)
+
+
+def _joined(case: CaseLog, entry: e.Joined, at: float) -> None:
+    message = entry.message
+    case.message_count += 1
+    case.events += 1
+    case.positions.add(entry.position)
+    case.last_event = len(case.board)
+    case.converged = False
+    _sighted(case, entry, message.subject, message.entity, at)
+    _deliver(case, message, {}, at)
+
+
+def _repeated(case: CaseLog, entry: e.Repeated, at: float) -> None:
+    _sighted(case, entry, entry.subject, entry.entity, at)
+
+
+def _sighted(
+    case: CaseLog, entry: e.Joined | e.Repeated, subject: str, entity: str | None, at: float
+) -> None:
+    if entry.event_id:
+        case.seen.add((subject, entry.event_id))
+    if entity:
+        times = case.sightings[entity]
+        if times and times[-1] > case.last_snapshot_at:
+            times.pop()  # no turn saw it, so months of repeats take no memory
+        times.append(at)
+
+
+def _unmatched(case: CaseLog, entry: e.Unmatched, at: float) -> None:
+    if entry.message and entry.message.entity:
+        case.message_count += 1
+        case.entities[entry.message.entity] = entry.message
+        case.sightings[entry.message.entity].append(at)
+
+
+def _delayed(case: CaseLog, entry: e.Delayed, at: float) -> None:
+    case.message_count += 1
+    case.posts += 1
+    case.timers[entry.message.id] = entry
+    heapq.heappush(case.alarms, (entry.due, entry.message.id))
+
+
+def _fired(case: CaseLog, entry: e.Fired, at: float) -> None:
+    turn = case.turns[case.timers.pop(entry.message.id).turn_id]
+    turn.posts.append(entry.message.id)
+    _deliver(case, entry.message, after_a_wait(turn.path), at)
+    _prune_alarms(case)
+
+
+def _asked(case: CaseLog, entry: e.Asked, at: float) -> None:
+    case.asks[entry.ask_id] = entry
+    heapq.heappush(case.alarms, (entry.due, entry.ask_id))
+
+
+def _answered(case: CaseLog, entry: e.Answered, at: float) -> None:
+    (ask_id,) = entry.message.causes
+    del case.asks[ask_id]
+    case.answers[ask_id] = entry.message
+    case.message_count += 1
+    _deliver(case, entry.message, after_a_wait(case.paths[ask_id]), at)
+    _prune_alarms(case)
+
+
+def _dead_lettered(case: CaseLog, entry: e.DeadLettered, at: float) -> None:
+    letter = msgspec.json.decode(entry.message.body, type=DeadLetter)
+    case.message_count += 1
+    case.letters[letter.id] = letter
+    case.unhandled.add(letter.id)
+    turn = case.turns.get(entry.turn_id or "")
+    if turn:
+        turn.error = letter.error
+        _move(case, turn, "dead", at)
+    if turn and not handles_dead_letter(case, turn):
+        _deliver(case, entry.message, turn.path, at)
+    else:
+        _place(case, entry.message)
+
+
+def handles_dead_letter(case: CaseLog, turn: TurnLog) -> bool:
+    """Such a turn's own dead letter wakes nobody: no cap would stop two failing fallbacks."""
+    return any(case.message(message_id).subject == DEAD_LETTER for message_id in turn.inputs)
+
+
+def _prune_alarms(case: CaseLog) -> None:
+    """Keep the top of the heap true; what is stale below it goes when it comes up."""
+    while case.alarms:
+        due, owner = case.alarms[0]
+        turn = case.turns.get(owner)
+        backing_off = turn is not None and turn.state == "backoff" and turn.due == due
+        if backing_off or owner in case.timers or owner in case.asks:
+            return
+        heapq.heappop(case.alarms)
+
+
+# Turns.
+
+
+def _scheduled(case: CaseLog, entry: e.Scheduled, at: float) -> None:
+    agent = case.wiring.agents[entry.agent]
+    wraps_up = case.message(entry.inputs[-1]).subject == CLOSING
+    turn = case.turns[entry.turn_id] = TurnLog(
+        entry.turn_id,
+        agent,
+        entry.inputs,
+        through(path_to(case, entry.inputs), agent.name, entry.turn_id),
+        wraps_up,
+        scheduled_at=at,
+        waiting_since=at,
+        attempt=entry.attempts,
+        last_attempt=entry.attempts + agent.retries + 1,
+        state="voided",
+    )
+    if case.redrives and case.redrives.turn_id == turn.id:
+        turn.steps = {step.key: step for step in case.steps.values() if step.turn_id == turn.id}
+    if agent.gathers:
+        case.unseen.pop(agent.name, None)
+        case.gathered[agent.name] = len(case.turns)
+    case.wrapped_up |= wraps_up
+    _move(case, turn, "waiting", at)
+
+
+def _skipped(case: CaseLog, entry: e.Skipped, at: float) -> None:
+    case.unseen.pop(entry.agent, None)
+    case.converged = True
+
+
+def _started(case: CaseLog, entry: e.Started, at: float) -> None:
+    turn = case.turns[entry.turn_id]
+    turn.attempt, turn.worker, turn.due = entry.attempt, entry.worker, at + turn.agent.timeout
+    if turn.started_at is None:
+        turn.started_at, turn.snapshot = at, len(case.board)
+        case.last_snapshot_at = at
+    _move(case, turn, "running", at)
+
+
+def _finished(case: CaseLog, entry: e.Finished, at: float) -> None:
+    turn = case.turns[entry.turn_id]
+    case.once.update(entry.once)
+    case.unhandled.difference_update(turn.inputs)
+    _move(case, turn, "finished", at)
+
+
+def _failed(case: CaseLog, entry: e.Failed, at: float) -> None:
+    turn = case.turns[entry.turn_id]
+    turn.error, turn.due = entry.error, entry.retry_at
+    heapq.heappush(case.alarms, (turn.due, turn.id))
+    _move(case, turn, "backoff", at)
+
+
+def _resumed(case: CaseLog, entry: e.Resumed, at: float) -> None:
+    turn = case.turns[entry.turn_id]
+    if entry.redrives:
+        turn.last_attempt = turn.attempt + 1
+        case.letters[entry.redrives] = replace(case.letters[entry.redrives], redriven=case.id)
+        case.unhandled.discard(entry.redrives)
+    _move(case, turn, "waiting", at)
+    _prune_alarms(case)
+
+
+def _voided(case: CaseLog, entry: e.Voided, at: float) -> None:
+    turn = case.turns[entry.turn_id]
+    turn.error = entry.why
+    _move(case, turn, "voided", at)
+
+
+def _move(case: CaseLog, turn: TurnLog, state: TurnState, at: float) -> None:
+    """Change a turn's state, and keep the case's indexes of turns true."""
+    agent = turn.agent.name
+    if turn.state == "waiting":
+        del case.waiting[agent][turn.id]
+        if not case.waiting[agent]:
+            del case.waiting[agent]
+    elif turn.state == "running":
+        del case.running[turn.id]
+        for key, usage in list(turn.reserved.items()):  # nobody knows what these spent
+            _settle(case, turn, key, usage)
+
+    if state == "waiting":
+        turn.waiting_since = at
+        case.waiting.setdefault(agent, OrderedDict())[turn.id] = turn
+    elif state == "running":
+        case.running[turn.id] = turn
+
+    if change := (state in _OPEN) - (turn.state in _OPEN):
+        case.open_turns[agent] += change
+        if not case.open_turns[agent]:
+            del case.open_turns[agent]
+        turn.ended_at = at if change < 0 else None
+    turn.state = state
+
+
+# Steps.
+
+
+def _reserved(case: CaseLog, entry: e.Reserved, at: float) -> None:
+    case.turns[entry.turn_id].reserved[entry.key] = entry.usage
+    case.reserved += entry.usage
+
+
+def _recorded(case: CaseLog, entry: e.Recorded, at: float) -> None:
+    step = entry.step
+    turn = case.turns[step.turn_id]
+    case.steps[step.id] = turn.steps[step.key] = step
+    _settle(case, turn, step.key, step.usage)
+
+
+def _released(case: CaseLog, entry: e.Released, at: float) -> None:
+    _settle(case, case.turns[entry.turn_id], entry.key, entry.usage)
+
+
+def _settle(case: CaseLog, turn: TurnLog, key: str, spent: Usage) -> None:
+    case.reserved -= turn.reserved.pop(key, NOTHING)
+    case.used += spent
+
+
+_ON_LANE: dict[type, Callable[[Lane, Any, float], None]] = {
+    e.Opened: _opened,
+    e.Queued: _queued,
+    e.Joined: _taken,
+    e.Repeated: _taken,
+    e.Unmatched: _taken,
+}
+_ON_CASE: dict[type, Callable[[CaseLog, Any, float], None]] = {
+    e.Ending: _ending,
+    e.Concluded: _concluded,
+    e.Closed: _closed,
+    e.Posted: _posted,
+    e.Joined: _joined,
+    e.Repeated: _repeated,
+    e.Unmatched: _unmatched,
+    e.Delayed: _delayed,
+    e.Fired: _fired,
+    e.Asked: _asked,
+    e.Answered: _answered,
+    e.DeadLettered: _dead_lettered,
+    e.Scheduled: _scheduled,
+    e.Skipped: _skipped,
+    e.Started: _started,
+    e.Finished: _finished,
+    e.Failed: _failed,
+    e.Resumed: _resumed,
+    e.Voided: _voided,
+    e.Reserved: _reserved,
+    e.Recorded: _recorded,
+    e.Released: _released,
+}

@@ -1,0 +1,100 @@
+"""Retries, dead letters and redrive."""
+
+import msgspec
+from msgspec import Raw
+
+from caseboard_protocol.entries import DeadLettered, Ending, Failed, Resumed, Voided
+from caseboard_protocol.errors import Conflict, NotFound, Unavailable
+from caseboard_protocol.ids import fraction
+from caseboard_protocol.messages import DeadLetter, Origin
+from caseboard_protocol.spec import SUPERVISOR
+from caseboard_protocol.subjects import DEAD_LETTER
+from caseboard_protocol.wire import Failure
+
+from .evolve import handles_dead_letter
+from .routing import compose, next_message_id, route
+from .state import CaseLog, Rule, TurnLog
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 30.0
+MAX_ERROR = 2000
+
+
+def report_failure(case: CaseLog, turn: TurnLog, failure: Failure, now: float) -> Rule[None]:
+    if failure.kind == "retry":
+        yield from retry(case, turn, failure.error, now, after=failure.after)
+    elif failure.kind == "permanent" or turn.wraps_up:
+        yield from dead_letter(case, turn, failure.error, now)
+    else:
+        yield Voided(turn.id, failure.error[:MAX_ERROR])
+        if case.state == "open":
+            yield Ending("budget")
+
+
+def lose(case: CaseLog, turn: TurnLog, now: float) -> Rule[None]:
+    """The worker is gone. A last attempt is left to its time-out, in case the worker is not."""
+    if turn.attempt < turn.last_attempt:
+        yield from retry(case, turn, f"worker {turn.worker} went away", now)
+
+
+def retry(case: CaseLog, turn: TurnLog, error: str, now: float, after: float = 0) -> Rule[None]:
+    if turn.attempt >= turn.last_attempt:
+        yield from dead_letter(case, turn, error, now)
+    elif case.state == "open" or turn.wraps_up:
+        if turn.wraps_up:  # no deadline bounds a wrap-up, so its waits must be bounded here
+            after = min(after, case.limits.max_wait)
+        longest = min(FIRST_BACKOFF * 2 ** min(turn.attempt - 1, 16), LONGEST_BACKOFF)
+        backoff = longest * (1 + fraction(turn.id, turn.attempt)) / 2
+        yield Failed(turn.id, error[:MAX_ERROR], now + max(backoff, after))
+    else:
+        yield Voided(turn.id, f"the case was closing, so no retry: {error}"[:MAX_ERROR])
+
+
+def dead_letter(
+    case: CaseLog, turn: TurnLog | None, error: str, now: float, inputs: tuple[str, ...] = ()
+) -> Rule[None]:
+    causes = tuple(turn.inputs) if turn else inputs
+    letter = DeadLetter(
+        next_message_id(case),
+        case.id,
+        turn.agent.name if turn else SUPERVISOR,
+        error[:MAX_ERROR],
+        now,
+        causes,
+        turn.id if turn else None,
+    )
+    body = Raw(msgspec.json.encode(letter))
+    message = compose(
+        case, DEAD_LETTER, SUPERVISOR, body, now, round=turn.round if turn else 0, causes=causes
+    )
+    yield DeadLettered(message, letter.turn_id)
+    if turn and not handles_dead_letter(case, turn):
+        yield from route(case, [message])
+
+
+def redrive(case: CaseLog, letter_id: str) -> Rule[str | None]:
+    """The case in which the turn runs again; None if this one is closed and it takes a child."""
+    letter, turn = _redrivable(case, letter_id)
+    if letter.redriven:
+        return letter.redriven
+    if case.state == "closed":
+        return None
+    if case.state == "closing":
+        raise Unavailable(f"case {case.id} is closing; redrive once it has closed")
+    if turn.agent.gathers and turn.agent.name in case.open_turns:
+        raise Unavailable(f"{turn.agent.name} is busy with another batch; redrive after that")
+    yield Resumed(turn.id, letter_id)
+    return case.id
+
+
+def origin_of(case: CaseLog, letter_id: str) -> Origin:
+    letter, turn = _redrivable(case, letter_id)
+    assert case.reason, "only a closed case has children"
+    return Origin(letter, turn.attempt, case.reason, case.board, list(case.steps.values()))
+
+
+def _redrivable(case: CaseLog, letter_id: str) -> tuple[DeadLetter, TurnLog]:
+    if not (letter := case.letters.get(letter_id)):
+        raise NotFound(f"there is no dead letter {letter_id!r}")
+    if not letter.turn_id:
+        raise Conflict(f"no agent can take this dead letter; publish a new event ({letter.error})")
+    return letter, case.turns[letter.turn_id]

@@ -1,0 +1,85 @@
+"""What a turn may see: the board as of its first start, within its agent's `reads`."""
+
+from bisect import bisect_right
+from heapq import merge
+from itertools import takewhile
+
+from msgspec import Raw
+
+from caseboard_protocol.messages import Message
+from caseboard_protocol.subjects import matches
+from caseboard_protocol.wire import Page, Read
+
+from .state import CaseLog, TurnLog
+
+PAGE_BYTES = 2 * 1024 * 1024
+_ENVELOPE_BYTES = 400
+
+
+def read(case: CaseLog, turn: TurnLog, request: Read) -> Page:
+    """One page of what a turn asks for. Large bodies are still references."""
+    messages = _select(case, turn, request)
+    if request.subjects is not None:
+        messages = [message for message in messages if matches(request.subjects, message.subject)]
+    page, size = Page([]), 0
+    for message in messages[request.offset :]:
+        if size >= PAGE_BYTES:
+            page.next = request.offset + len(page.messages)
+            break
+        page.messages.append(message)
+        size += size_of(message)
+        if request.what == "entities" and message.entity:
+            times = case.sightings[message.entity]
+            page.last_seen[message.entity] = times[
+                max(bisect_right(times, turn.started_at or 0) - 1, 0)
+            ]
+    return page
+
+
+def size_of(message: Message[Raw]) -> int:
+    body = message.blob.size if message.blob else len(message.body)
+    return body + _ENVELOPE_BYTES + 60 * (len(message.causes) + len(message.sources))
+
+
+def may_read(turn: TurnLog, subject: str) -> bool:
+    return turn.agent.reads is None or matches(turn.agent.reads, subject)
+
+
+def citable(case: CaseLog, turn: TurnLog, source: str) -> bool:
+    if (place := case.places.get(source)) is not None:
+        readable = place < turn.snapshot and may_read(turn, case.board[place].subject)
+        return readable or source in turn.inputs
+    step = case.steps[source]
+    if step.turn_id == turn.id:
+        return True
+    if turn.agent.reads is None and step.at <= (turn.started_at or 0):
+        return True
+    # Otherwise it can know another turn's step only from a message that cites it.
+    known = [*map(case.message, turn.inputs), *_board(case, turn, None)]
+    return any(source in message.sources for message in known)
+
+
+def _select(case: CaseLog, turn: TurnLog, request: Read) -> list[Message[Raw]]:
+    match request.what:
+        case "board":
+            return _board(case, turn, request.subjects)
+        case "inputs":
+            return [case.message(message_id) for message_id in turn.inputs]
+        case "causes":
+            ids = {cause for input_id in turn.inputs for cause in case.message(input_id).causes}
+            found = [case.board[place] for place in sorted(case.places[cause] for cause in ids)]
+        case "entities":
+            found = list({m.entity: m for m in case.board[: turn.snapshot] if m.entity}.values())
+    return [message for message in found if may_read(turn, message.subject)]
+
+
+def _board(case: CaseLog, turn: TurnLog, subjects: tuple[str, ...] | None) -> list[Message[Raw]]:
+    # A successor inherits entities, not history; a redriven turn needs its parent's whole board.
+    first = 0 if case.redrives else case.inherited
+    places = [
+        places
+        for subject, places in case.by_subject.items()
+        if may_read(turn, subject) and (subjects is None or matches(subjects, subject))
+    ]
+    visible = takewhile(lambda place: place < turn.snapshot, merge(*places))
+    return [case.board[place] for place in visible if place >= first]

@@ -1,0 +1,141 @@
+"""Starting a turn, and committing its posts: all of them or none."""
+
+from msgspec import Raw
+
+from caseboard_protocol.entries import (
+    Asked,
+    Concluded,
+    Delayed,
+    Ending,
+    Finished,
+    Posted,
+    Started,
+    Voided,
+)
+from caseboard_protocol.errors import Conflict, Invalid
+from caseboard_protocol.messages import Message
+from caseboard_protocol.subjects import check_subject, matches
+from caseboard_protocol.wire import OfAttempt, Post, Result
+
+from .failures import dead_letter, retry
+from .reading import citable
+from .routing import compose, route
+from .state import CaseLog, Lane, Rule, TurnLog
+
+
+def start(turn: TurnLog, worker: str) -> Rule[None]:
+    yield Started(turn.id, turn.attempt + 1, worker)
+
+
+def running(lane: Lane, agent: str, request: OfAttempt) -> tuple[CaseLog, TurnLog]:
+    """The attempt that a request speaks for. `agent` comes from the subject that it was sent on."""
+    case = lane.case
+    turn = case.running.get(request.turn_id) if case and case.id == request.case_id else None
+    if not case or not turn or turn.attempt != request.attempt or turn.agent.name != agent:
+        raise Conflict(f"attempt {request.attempt} of {request.turn_id} is not running for {agent}")
+    return case, turn
+
+
+def finish(case: CaseLog, turn: TurnLog, result: Result, now: float) -> Rule[None]:
+    if error := _undeclared(case, turn, result.posts):
+        yield from dead_letter(case, turn, error, now)
+        return
+    posts, once = _first_per_key(case, result.posts)
+    if error := _badly_cited(case, turn, posts):
+        yield from retry(case, turn, error, now)
+        return
+    room = max(case.limits.max_messages - case.posts, 0) + turn.wraps_up
+    if len(posts) > room:
+        error = f"its {len(posts)} posts would cross max_messages ({case.limits.max_messages})"
+        yield from _refuse(case, turn, error, now)
+        return
+
+    yield Finished(turn.id, once)
+    messages = []
+    for post in posts:
+        if message := (yield from _post(case, turn, post, now)):
+            messages.append(message)
+    if not turn.wraps_up:
+        yield from route(case, messages, turn)
+        return
+    for message in messages:
+        if not case.result_id and matches(case.spec.ends_on, message.subject):
+            yield Concluded(message.id)
+
+
+def _post(case: CaseLog, turn: TurnLog, post: Post, now: float) -> Rule[Message[Raw] | None]:
+    message = compose(
+        case,
+        post.subject,
+        turn.agent.name,
+        post.body,
+        now,
+        round=turn.round,
+        causes=turn.inputs,
+        sources=_sources(turn, post),
+        blob=post.blob,
+    )
+    if post.delay and not post.ask:
+        if case.state == "open":
+            yield Delayed(message, turn.id, now + post.delay)
+        return None
+    yield Posted(message, turn.id)
+    if post.ask and case.state == "open":
+        answer = dict(turn.agent.asks)[post.subject]
+        yield Asked(message.id, answer, post.ask.schema, post.ask.default, now + post.ask.timeout)
+    return message
+
+
+def _refuse(case: CaseLog, turn: TurnLog, error: str, now: float) -> Rule[None]:
+    if turn.wraps_up:
+        yield from dead_letter(case, turn, error, now)
+        return
+    yield Voided(turn.id, error)
+    if case.state == "open":
+        yield Ending("max_messages")
+
+
+def _undeclared(case: CaseLog, turn: TurnLog, posts: list[Post]) -> str | None:
+    agent = turn.agent
+    for post in posts:
+        try:
+            check_subject(post.subject)
+        except Invalid as error:
+            return str(error)
+        if post.subject in case.wiring.answers:
+            return f"{post.subject!r} is an answer's subject, which no agent may post"
+        if post.ask and post.subject not in dict(agent.asks):
+            return f"{agent.name} asked {post.subject!r}, which is not in its asks="
+        if not post.ask and not matches(agent.posts, post.subject):
+            return f"{agent.name} posted {post.subject!r}, not in its return type or posts="
+    return None
+
+
+def _first_per_key(case: CaseLog, posts: list[Post]) -> tuple[list[Post], list[str]]:
+    kept, keys = [], dict[str, None]()
+    for post in posts:
+        if post.once is None:
+            kept.append(post)
+        elif post.once not in case.once and post.once not in keys:
+            kept.append(post)
+            keys[post.once] = None
+    return kept, list(keys)
+
+
+def _sources(turn: TurnLog, post: Post) -> list[str]:
+    if post.sources is None:
+        return [step.id for step in turn.steps.values()]
+    return list(dict.fromkeys(post.sources))
+
+
+def _badly_cited(case: CaseLog, turn: TurnLog, posts: list[Post]) -> str | None:
+    for post in posts:
+        sources = _sources(turn, post)
+        if not sources and matches(case.wiring.cited, post.subject):
+            return f"{post.subject!r} must cite at least one source"
+        for source in sources:
+            if source not in case.places and source not in case.steps:
+                return f"the source {source[:120]!r} is not a message or step of this case"
+            if not citable(case, turn, source):
+                return f"the source {source!r} is one that {turn.agent.name} may not read"
+    return None

@@ -1,0 +1,73 @@
+"""From a new message to the turns that it causes."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from caseboard_protocol.entries import Ending, Scheduled, Skipped
+from caseboard_protocol.messages import Blob, Message
+from caseboard_protocol.spec import AgentSpec
+from caseboard_protocol.subjects import matches
+
+from .paths import next_round, path_to, repeats_last_turn
+from .state import CaseLog, Rule, TurnLog
+
+
+def next_message_id(case: CaseLog) -> str:
+    return f"{case.id}.m{case.message_count + 1}"
+
+
+def next_turn_id(case: CaseLog) -> str:
+    return f"{case.id}.t{len(case.turns) + 1}"
+
+
+def compose(
+    case: CaseLog,
+    subject: str,
+    author: str,
+    body: Raw,
+    now: float,
+    *,
+    round: int = 0,
+    causes: Sequence[str] = (),
+    sources: Sequence[str] = (),
+    entity: str | None = None,
+    blob: Blob | None = None,
+) -> Message[Raw]:
+    """The case's next message."""
+    return Message(
+        next_message_id(case),
+        case.trace_id,
+        case.id,
+        subject,
+        author,
+        now,
+        round,
+        tuple(causes),
+        tuple(sources),
+        body,
+        entity,
+        blob,
+    )
+
+
+def route(case: CaseLog, messages: list[Message[Raw]], by: TurnLog | None = None) -> Rule[None]:
+    """End the case on one of these messages, or else wake their subscribers."""
+    overtaken = by is not None and case.last_event >= by.snapshot
+    for message in messages:
+        if case.state == "open" and not overtaken and matches(case.spec.ends_on, message.subject):
+            yield Ending("resolved", message.id)
+    for message in messages:
+        for agent in case.wiring.subscribers(message.subject):
+            if case.state == "open" and not agent.gathers:
+                yield from schedule(case, agent, [message.id])
+
+
+def schedule(case: CaseLog, agent: AgentSpec, inputs: list[str]) -> Rule[None]:
+    path = path_to(case, inputs)
+    if case.limits.converge and repeats_last_turn(case, path, agent.name, inputs):
+        yield Skipped(agent.name, inputs)
+    elif next_round(path, agent.name) > case.limits.max_rounds:
+        yield Ending("max_rounds")
+    else:
+        yield Scheduled(next_turn_id(case), agent.name, inputs)

@@ -1,0 +1,62 @@
+"""A case as its readers see it. Bodies are still raw JSON, and large ones references."""
+
+from caseboard_protocol.bodies import NULL
+from caseboard_protocol.subjects import CLOSING, DEAD_LETTER
+from caseboard_protocol.views import Ask, Case, Turn
+
+from .state import CaseLog
+
+
+def view(case: CaseLog) -> Case:
+    return Case(
+        id=case.id,
+        team=case.spec.name,
+        state=case.state,
+        reason=case.reason,
+        trace_id=case.trace_id,
+        key=case.key,
+        variant=case.spec.variant,
+        opened_at=case.opened_at,
+        closed_at=case.closed_at,
+        previous=case.previous,
+        parent=case.redrives.case_id if case.redrives else None,
+        result=case.message(case.result_id).body if case.result_id else NULL,
+        result_id=case.result_id,
+        messages=[
+            message
+            for message in case.board[case.inherited :]
+            if message.subject not in (CLOSING, DEAD_LETTER)
+        ],
+        asks=[
+            Ask(
+                ask.ask_id,
+                case.id,
+                case.message(ask.ask_id).subject,
+                case.message(ask.ask_id).body,
+                ask.answer,
+                ask.schema,
+                ask.default,
+                ask.due,
+            )
+            for ask in case.asks.values()
+        ],
+        dead_letters=list(case.letters.values()),
+        usage=case.used,
+        turns=[
+            Turn(
+                turn.id,
+                turn.agent.name,
+                turn.state,
+                turn.round,
+                turn.attempt,
+                turn.inputs,
+                turn.posts,
+                turn.scheduled_at,
+                turn.started_at,
+                turn.ended_at,
+                turn.error,
+            )
+            for turn in case.turns.values()
+        ],
+        steps=list(case.steps.values()),
+    )

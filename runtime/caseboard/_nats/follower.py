@@ -1,0 +1,121 @@
+"""Reading a stream in order, with a throw-away pull consumer.
+
+The reader keeps its own place, so nothing is acknowledged. Whatever goes wrong (a gap, a deleted
+consumer, a restart, silence), the cure is the same: a new consumer from that place.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+import msgspec
+from nats.aio.msg import Msg
+
+from caseboard_protocol.errors import Unavailable
+
+from .._ports import Record
+from . import api
+from .connection import Connection, status_of
+
+_BATCH, _BATCH_BYTES = 1024, 8 * 1024 * 1024
+_PULL_SECONDS = 2
+_NANO = 10**9
+_PULL = msgspec.json.encode(
+    {"batch": _BATCH, "max_bytes": _BATCH_BYTES, "expires": _PULL_SECONDS * _NANO}
+)
+_PAUSE = 0.2
+
+
+async def follow(
+    connection: Connection, stream: str, pattern: str, after: int
+) -> AsyncGenerator[list[Record]]:
+    while True:
+        with suppress(Unavailable):
+            async with aclosing(_consume(connection, stream, pattern, after)) as batches:
+                async for batch in batches:
+                    after = batch[-1].seq if batch else after
+                    yield batch
+        await connection.clock.sleep(_PAUSE)
+
+
+async def _consume(
+    connection: Connection, stream: str, pattern: str, after: int
+) -> AsyncGenerator[list[Record]]:
+    """Batches from one consumer, until it fails."""
+    config = {
+        "deliver_policy": "by_start_sequence",
+        "opt_start_seq": after + 1,
+        "filter_subject": "" if pattern == ">" else pattern,
+        "ack_policy": "none",
+        "inactive_threshold": 30 * _NANO,
+        "num_replicas": 1,
+        "mem_storage": True,
+    }
+    request = {"stream_name": stream, "config": config}
+    consumer = await api.call(connection, f"CONSUMER.CREATE.{stream}", request)
+    inbox = _Inbox(connection)
+    unsubscribe = await connection.subscribe(inbox.subject, inbox.put)
+    try:
+        delivered, remaining, more = 0, 0, consumer.num_pending > 0
+        while True:
+            if not remaining:
+                pull = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}"
+                connection.publish(pull, _PULL, inbox.subject)
+                remaining = _BATCH
+            if not more:
+                yield []
+            batch = []
+            for message in await inbox.take():
+                if status := status_of(message):
+                    _check_pull_ended(status, message)
+                    remaining, more = 0, more and status != "408"
+                    continue
+                *_, seq, number, nanos, pending = _ack_tokens(message.reply)
+                delivered, remaining, more = delivered + 1, remaining - 1, pending != "0"
+                if int(number) != delivered:
+                    raise Unavailable("a delivery was lost")
+                headers = {name.lower(): value for name, value in (message.headers or {}).items()}
+                if int(seq) > after:  # old servers start at their last message if asked for more
+                    at = int(nanos) / _NANO
+                    batch.append(Record(int(seq), message.subject, message.data, at, headers))
+            if batch:
+                yield batch
+    finally:
+        unsubscribe()
+        connection.publish(f"$JS.API.CONSUMER.DELETE.{stream}.{consumer.name}", b"", inbox.subject)
+
+
+def _check_pull_ended(status: str, message: Msg) -> None:
+    why = (message.headers or {}).get("Description", "")
+    if status != "408" and "MaxBytes" not in why and "Batch Completed" not in why:
+        raise Unavailable(f"the consumer failed: {status} {why}")
+
+
+def _ack_tokens(reply: str) -> list[str]:
+    """The acknowledgement subject, cut after its pending count. Newer ones may go on."""
+    tokens = reply.split(".")
+    if len(tokens) < 9:
+        raise Unavailable("a message that is not a delivery")
+    return tokens[:11]
+
+
+class _Inbox:
+    def __init__(self, connection: Connection) -> None:
+        self.subject = f"{connection.inbox}.pull.{secrets.token_hex(6)}"
+        self._clock = connection.clock
+        self._messages: list[Msg] = []
+        self._waiter: asyncio.Future[None] | None = None
+
+    def put(self, message: Msg) -> None:
+        self._messages.append(message)
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def take(self) -> list[Msg]:
+        """A live pull always ends with a status, so silence means that it is lost."""
+        if not self._messages:
+            self._waiter = asyncio.get_running_loop().create_future()
+            await self._clock.within(_PULL_SECONDS + 1, self._waiter, "the consumer")
+        messages, self._messages = self._messages, []
+        return messages

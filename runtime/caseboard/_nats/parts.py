@@ -1,0 +1,45 @@
+"""Payloads too large for one NATS message travel in numbered parts."""
+
+import secrets
+from collections.abc import Iterator
+
+from nats.aio.msg import Msg
+
+from caseboard_protocol.bodies import FRAME_BYTES, MAX_BYTES
+from caseboard_protocol.wire import PART_HEADER
+
+# A page of messages can hold one body of the largest size, and more.
+_MAX_PARTS = 2 * MAX_BYTES // FRAME_BYTES
+_MAX_UNFINISHED = 8
+
+
+def split(payload: bytes) -> Iterator[tuple[bytes, dict[str, str] | None]]:
+    if len(payload) <= FRAME_BYTES:
+        yield payload, None
+        return
+    name, starts = secrets.token_hex(8), range(0, len(payload), FRAME_BYTES)
+    for number, start in enumerate(starts, 1):
+        yield payload[start : start + FRAME_BYTES], {PART_HEADER: f"{name} {number} {len(starts)}"}
+
+
+class Assembler:
+    """NATS keeps one sender's order, so a gap means a lost part, and the sender will repeat."""
+
+    def __init__(self) -> None:
+        self._unfinished: dict[str, list[bytes]] = {}
+
+    def add(self, message: Msg) -> bytes | None:
+        """The whole payload, once its last part has come."""
+        if not message.headers or PART_HEADER not in message.headers:
+            return message.data
+        name, _, place = message.headers[PART_HEADER].partition(" ")
+        parts = [*self._unfinished.pop(name, ()), message.data]
+        number, _, total = place.partition(" ")
+        if number != str(len(parts)) or len(parts) > _MAX_PARTS:
+            return None
+        if number == total:
+            return b"".join(parts)
+        self._unfinished[name] = parts
+        if len(self._unfinished) > _MAX_UNFINISHED:
+            del self._unfinished[next(iter(self._unfinished))]
+        return None

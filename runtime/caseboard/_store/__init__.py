@@ -1,0 +1,1 @@
+"""The protocol's formats, read from and written to the logs."""

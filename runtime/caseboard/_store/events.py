@@ -1,0 +1,178 @@
+"""Events in the EVENTS stream: writing them, and making sense of whatever others wrote."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from caseboard_protocol import bodies
+from caseboard_protocol.errors import Invalid, NotFound
+from caseboard_protocol.messages import (
+    BATCH_HEADER,
+    BLOB_HEADER,
+    ENTITY_HEADER,
+    ERROR_HEADER,
+    ID_HEADER,
+    MAX_BATCH,
+    TRACE_HEADER,
+    Blob,
+    Event,
+)
+from caseboard_protocol.subjects import REJECTED, check_subject
+
+from .._ports import Backend, Record
+from .blobs import Blobs, kind_and_time
+
+MAX_LABEL = 512
+_WORTH_BATCHING = 16
+_IN_FLIGHT = 64
+_SHOWN_BYTES = 8 * 1024  # of a rejected body; JSON may spell a byte with six
+
+
+class Outgoing(Struct, omit_defaults=True):
+    """An event on its way in. With `error`, it is to be a dead letter of each matching team."""
+
+    subject: str
+    body: Raw
+    id: str | None = None
+    entity: str | None = None
+    traceparent: str | None = None
+    error: str | None = None
+    blob: Blob | None = None
+
+
+class Incoming(Struct):
+    subject: str  # as published, even when `event` is a rejection
+    event: Event
+    value: Any  # the decoded body
+    at: float
+
+
+_Batch = Annotated[list[Outgoing], Meta(max_length=MAX_BATCH)]
+
+
+def check(event: Outgoing) -> Any:
+    """The decoded body, or `Invalid` with the cause."""
+    check_subject(event.subject)
+    for name, label in (("id", event.id), ("entity", event.entity)):
+        if label and (len(label) > MAX_LABEL or not label.isprintable()):
+            raise Invalid(f"an event's {name} must be at most {MAX_LABEL} printable characters")
+    return bodies.parse(bytes(event.body))
+
+
+class Events:
+    def __init__(self, backend: Backend) -> None:
+        self._log, self._names, self._blobs = backend.events, backend.names, Blobs(backend)
+        self._prefix = backend.names.event("")
+
+    async def store(self, events: Sequence[Outgoing]) -> list[int]:
+        """Store checked events in order, and return their positions."""
+        for event in events:
+            if not event.blob:
+                event.body, event.blob = await self._blobs.spill(event.body, "event")
+        if len(events) == 1:
+            return [await self._append(list(events)) * MAX_BATCH]
+        groups, positions = list(_grouped(events)), list[int]()
+        for start in range(0, len(groups), _IN_FLIGHT):
+            window = groups[start : start + _IN_FLIGHT]
+            for group, seq in zip(
+                window, await asyncio.gather(*map(self._append, window)), strict=True
+            ):
+                positions += range(seq * MAX_BATCH, seq * MAX_BATCH + len(group))
+        return positions
+
+    def subject_of(self, record: Record) -> str | None:
+        is_event = record.subject.startswith(self._prefix)
+        return record.subject.removeprefix(self._prefix) if is_event else None
+
+    async def read(self, record: Record) -> list[Incoming]:
+        """The events in a record. What is wrong with one is in its `error`, never raised."""
+        subject = record.subject.removeprefix(self._prefix)
+        try:
+            sent = _unpack(subject, record.data, record.headers)
+        except msgspec.DecodeError as error:
+            sent = [Outgoing(subject, Raw(record.data), error=f"bad Caseboard header: {error}")]
+        first = record.seq * MAX_BATCH
+        return [await self._read(each, first + index, record) for index, each in enumerate(sent)]
+
+    async def _read(self, sent: Outgoing, position: int, record: Record) -> Incoming:
+        try:
+            if sent.blob:
+                if (kind_and_time(sent.blob.name) or ("", 0))[0] != "event":
+                    raise Invalid(f"{BLOB_HEADER} does not name an event's body")
+                sent.body = Raw(await self._blobs.get(sent.blob))
+            if sent.error:
+                raise Invalid(sent.error)
+            value = check(sent)
+        except (Invalid, NotFound) as error:
+            return Incoming(sent.subject, rejection(sent, position, str(error)), None, record.at)
+        body = Raw(bodies.without_bom(bytes(sent.body)))
+        body, blob = (bodies.NULL, sent.blob) if sent.blob else await self._blobs.spill(body)
+        event = Event(position, sent.subject, body, blob, sent.id, sent.entity, sent.traceparent)
+        return Incoming(sent.subject, event, value, record.at)
+
+    def _append(self, group: list[Outgoing]) -> "asyncio.Future[int]":
+        event = group[0]
+        if len(group) > 1:
+            data, headers = msgspec.json.encode(group), {BATCH_HEADER: str(len(group))}
+        else:
+            given = {
+                ID_HEADER: event.id,
+                ENTITY_HEADER: event.entity,
+                TRACE_HEADER: event.traceparent and event.traceparent[:MAX_LABEL],
+                ERROR_HEADER: event.error and event.error[:MAX_LABEL],
+                BLOB_HEADER: event.blob and msgspec.json.encode(event.blob).decode(),
+            }
+            data, headers = bytes(event.body), {name: text for name, text in given.items() if text}
+        subject = self._names.event(event.subject)
+        return asyncio.ensure_future(self._log.append(subject, data, headers=headers))
+
+
+def rejection(sent: Outgoing, position: int, error: str) -> Event:
+    """An event that says what was sent, as text, and can only become a dead letter."""
+    text = bytes(sent.body)[:_SHOWN_BYTES].decode(errors="replace")
+    shown = {"subject": sent.subject[:MAX_LABEL], "text": text, "bytes": len(sent.body)}
+    event_id = sent.id and f"{sent.subject} {sent.id}"[: 2 * MAX_LABEL]
+    return Event(position, REJECTED, Raw(msgspec.json.encode(shown)), id=event_id, error=error)
+
+
+def _unpack(subject: str, data: bytes, headers: Mapping[str, str]) -> list[Outgoing]:
+    if not headers:
+        return [Outgoing(subject, Raw(data))]
+    if BATCH_HEADER.lower() in headers:
+        batch: list[Outgoing] = msgspec.json.decode(data.decode(errors="replace"), type=_Batch)
+        for event in batch:
+            event.subject = subject  # the one that its sender had the right to publish on
+        return batch
+    blob = headers.get(BLOB_HEADER.lower())
+    event = Outgoing(
+        subject,
+        Raw(data),
+        headers.get(ID_HEADER.lower()) or headers.get("nats-msg-id") or None,
+        headers.get(ENTITY_HEADER.lower()) or None,
+        headers.get(TRACE_HEADER),
+        headers.get(ERROR_HEADER.lower()),
+        msgspec.json.decode(blob, type=Blob) if blob else None,
+    )
+    return [event]
+
+
+def _grouped(events: Sequence[Outgoing]) -> Iterator[list[Outgoing]]:
+    """A long run on one subject shares NATS messages, and so fsyncs."""
+    for _, same_subject in groupby(events, key=lambda event: event.subject):
+        run = list(same_subject)
+        if len(run) < _WORTH_BATCHING:
+            yield from ([event] for event in run)
+            continue
+        group, size = list[Outgoing](), 0
+        for event in run:
+            needs = len(msgspec.json.encode(event)) + 1
+            if group and (len(group) == MAX_BATCH or size + needs >= bodies.FRAME_BYTES):
+                yield group
+                group, size = [], 0
+            group.append(event)
+            size += needs
+        yield group

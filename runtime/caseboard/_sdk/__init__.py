@@ -1,0 +1,1 @@
+"""What an agent's author writes with: `@subject`, `@agent`, `Team` and `Context`."""

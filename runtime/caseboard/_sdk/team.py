@@ -1,0 +1,165 @@
+"""`Team`: agents, limits, and the subjects that open, join and end their cases."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import msgspec
+
+from caseboard_protocol.errors import Invalid
+from caseboard_protocol.spec import Limits, TeamSpec, check_range
+from caseboard_protocol.subjects import CLOSING, DEAD_LETTER, RESERVED, check_name, matches
+
+from .agent import Agent, AnyAgent, contract_of
+from .errors import WiringError
+from .subjects import Topics, patterns_of, types_in
+
+Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+class Team:
+    """A wiring mistake raises `WiringError` here, with its fix.
+
+    opens_on: events that open a case, or join the open one with their key.
+    joins_on: events that only join.
+    ends_on: messages that resolve the case, and become its result.
+    key: dotted paths into an event's body; `a|b` takes the first that is present.
+    max_open: cases open at once. Further events wait in a queue.
+    lifespan: an async context manager, entered once in each process that runs these agents.
+        What it yields is `ctx.shared`.
+    external: what agents that are plugged in later will post for this team's agents.
+    variant, weight: teams of one name, served together, split new cases by weight.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        agents: Iterable[AnyAgent],
+        *,
+        opens_on: Topics,
+        joins_on: Topics = (),
+        ends_on: Topics = (),
+        key: str | Iterable[str] = (),
+        limits: Limits = Limits(),  # noqa: B008 (it is frozen)
+        max_open: int = 10_000,
+        lifespan: Lifespan | None = None,
+        external: Topics = (),
+        variant: str | None = None,
+        weight: float = 1,
+    ) -> None:
+        self.name, self.agents, self.limits = name, tuple(agents), limits
+        self.lifespan, self.variant = lifespan, variant
+        try:
+            check_name(name, "team")
+            check_name(variant or "none", "variant")
+            check_range("max_open", max_open, 1, whole=True)
+            check_range("weight", weight, 0)
+            if not isinstance(limits, Limits):
+                raise WiringError("limits must be a Limits(...)")
+            for each in self.agents:
+                if not isinstance(each, Agent):
+                    shown = getattr(each, "__name__", repr(each))
+                    raise WiringError(f"{shown} is not an agent: put @agent above it")
+            contracts = [contract_of(each) for each in self.agents]
+            topics = [list(types_in(each).items()) for each in (opens_on, joins_on, ends_on)]
+            self._spec = TeamSpec(
+                name,
+                tuple(contract.spec for contract in contracts),
+                limits,
+                patterns_of(opens_on),
+                patterns_of(joins_on),
+                patterns_of(ends_on),
+                (key,) if isinstance(key, str) else tuple(key),
+                max_open,
+                variant,
+                weight,
+            )
+            self._types: dict[str, Any] = dict(pair for pairs in topics for pair in pairs)
+            for contract in contracts:
+                self._types = {**contract.inputs, **self._types, **contract.answers}
+                self._types |= contract.outputs
+            _check_wiring(self._spec, patterns_of(external))
+            _check_key(self._spec, [self._types.get(each) for each in self._spec.opens_on])
+        except Invalid as error:
+            raise WiringError(f"team {name}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"<team {self.name}: {', '.join(each.name for each in self.agents)}>"
+
+
+def spec_of(team: Team) -> TeamSpec:
+    return team._spec
+
+
+def types_of(team: Team) -> dict[str, Any]:
+    """Its message types, by subject."""
+    return team._types
+
+
+def by_name(teams: Iterable[Team]) -> dict[str, list[Team]]:
+    """Teams with their variants."""
+    grouped: dict[str, list[Team]] = {}
+    for team in teams:
+        if not isinstance(team, Team):
+            raise WiringError(f"{team!r} is not a Team")
+        grouped.setdefault(team.name, []).append(team)
+    for name, variants in grouped.items():
+        specs = [spec_of(team) for team in variants]
+        if len({spec.variant for spec in specs}) < len(specs):
+            raise WiringError(f"two teams are named {name}: rename one, or give each a variant=")
+        if len({(spec.opens_on, spec.joins_on, spec.key, spec.max_open) for spec in specs}) > 1:
+            raise WiringError(
+                f"team {name}'s variants differ in opens_on, joins_on, key or max_open"
+            )
+        if not any(spec.weight for spec in specs):
+            raise WiringError(f"team {name} needs a variant with a weight above 0")
+    return grouped
+
+
+def _check_wiring(spec: TeamSpec, external: tuple[str, ...]) -> None:
+    if not spec.opens_on:
+        raise WiringError("opens_on is empty, so no case could ever open")
+    names = [agent.name for agent in spec.agents]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise WiringError(f"two agents are named {twice}: give one another with name=")
+
+    events = (*spec.opens_on, *spec.joins_on)
+    if own := next((s for s in (*events, *spec.ends_on) if s.startswith(RESERVED)), None):
+        raise WiringError(f"{own} cannot open, join or end a case: subscribe an agent to it")
+    asks = [pair for agent in spec.agents for pair in agent.asks]
+    posts = (*(s for agent in spec.agents for s in agent.posts), *(q for q, _ in asks), *external)
+    for _, answer in asks:
+        if answer in (*events, *posts):
+            raise WiringError(f"{answer} answers an ask, so no agent or event may post it")
+
+    available = (*events, *posts, *(answer for _, answer in asks), CLOSING, DEAD_LETTER)
+    for agent in spec.agents:
+        for wanted in agent.on:
+            if not matches(available, wanted):
+                hint = _hint(wanted, available)
+                raise WiringError(
+                    f"{agent.name} waits for {wanted}, which nobody posts{hint}: "
+                    "add it to opens_on or joins_on, to an agent's return type or posts=, "
+                    "or to external= if a plugged-in agent will post it"
+                )
+
+
+def _check_key(spec: TeamSpec, opening_types: list[Any]) -> None:
+    """A misspelt key would quietly give every event its own case."""
+    if not all(isinstance(path, str) and path for path in spec.key):
+        raise WiringError('key must list paths into the body, such as ["labels.service"]')
+    if not all(
+        isinstance(kind, type) and issubclass(kind, msgspec.Struct) for kind in opening_types
+    ):
+        return
+    fields = [field.encode_name for kind in opening_types for field in msgspec.structs.fields(kind)]
+    for path in spec.key:
+        if not any(choice.strip().partition(".")[0] in fields for choice in path.split("|")):
+            known = ", ".join(dict.fromkeys(fields))
+            raise WiringError(f"the key {path!r} is not a field of what opens a case ({known})")
+
+
+def _hint(wanted: str, available: tuple[str, ...]) -> str:
+    close = difflib.get_close_matches(wanted, available, n=1, cutoff=0.8)
+    return f" (is it {close[0]}?)" if close else ""

@@ -1,0 +1,33 @@
+"""Whether an answer has the shape that its ask wants."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from caseboard_protocol.entries import Asked
+from caseboard_protocol.errors import Invalid
+
+
+def check_answer(ask: Asked, body: Raw, kind: Any | None) -> None:
+    """Use the Python type where this daemon has it, since that is what will decode the answer."""
+    try:
+        value = msgspec.json.decode(body, type=Any if kind is None else kind)
+        problem = _against_schema(ask.schema, value) if kind is None else None
+    except msgspec.ValidationError as error:
+        problem = str(error)
+    if problem:
+        raise Invalid(f"that is not a valid {ask.answer}: {problem[:500]}")
+
+
+def _against_schema(schema: dict[str, Any], value: Any) -> str | None:
+    # Imported here: it is slow to load, and only plugged-in agents need it.
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+
+    try:  # an empty registry, so that a `$ref` never fetches anything
+        error = best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(value))
+    except Exception as broken:
+        return f"the ask's own schema is broken ({broken})"
+    return error and f"{error.message} - at `{error.json_path}`"

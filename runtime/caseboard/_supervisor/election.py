@@ -1,0 +1,131 @@
+"""Which daemon supervises a team. The lease also carries the team's checkpoint in EVENTS."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+import structlog
+from msgspec.structs import replace
+
+from caseboard_protocol.errors import Unavailable
+from caseboard_protocol.state import Lease
+
+from .._ports import Backend, NoResponders, Stale, Tasks, insist
+from .._store.documents import Document
+from .observer import Observer
+from .roles import TeamRole
+from .shared import Deposed
+from .supervisor import Supervisor
+
+log = structlog.get_logger("caseboard")
+
+
+class Candidate:
+    """Stands by for a team, and supervises it whenever nobody else does."""
+
+    def __init__(
+        self, backend: Backend, role: TeamRole, holder: str, observers: Sequence[Observer] = ()
+    ) -> None:
+        self._backend, self._role, self._holder = backend, role, holder
+        self._observers = observers
+        self._document = Document(backend, Lease, "lease", role.name)
+        self._lease: Lease | None = None  # while we hold it
+        self.team = role.name
+        self.supervisor: Supervisor | None = None
+        self.settled = asyncio.Event()  # it supervises, or knows that another daemon does
+
+    async def register(self) -> None:
+        """From now on the team gets every event, whether or not it is running."""
+        if not await self._document.read() and not self._document.revision:
+            with suppress(Stale):
+                await self._document.write(Lease(None, 0, await self._backend.events.head()))
+
+    async def run(self) -> NoReturn:
+        subject = self._backend.names.supervisor(self.team, self._holder)
+        leave = await self._backend.bus.subscribe(subject, lambda _, __, respond: respond(b""))
+        try:
+            while True:
+                self._lease = lease = await self._win()
+                try:
+                    await self._serve_term(lease)
+                except Deposed as why:
+                    log.warning("no longer supervising", team=self.team, why=str(why))
+                    self._lease = self.supervisor = None
+                    await self._backend.clock.sleep(self._backend.pace.heartbeat)
+        finally:
+            leave()
+
+    async def resign(self) -> None:
+        """After `run` has been stopped: let a standby start at once, and from where we got to."""
+        if self._lease and self.supervisor:
+            with suppress(Unavailable, Deposed):
+                await self._renew(self._lease, None, self.supervisor)
+                if self.supervisor.shared.ready.is_set():
+                    await self.supervisor.lanes.save_roster(least=0)
+        self._lease = self.supervisor = None
+
+    async def _win(self) -> Lease:
+        clock, pace = self._backend.clock, self._backend.pace
+        # Only our own clock counts: the lease has lapsed if we see it unchanged for long enough.
+        revision, since = -1, clock.now()
+        while True:
+            try:
+                lease = await self._document.read() or Lease(None, 0, 0)
+                if self._document.revision != revision:
+                    revision, since = self._document.revision, clock.now()
+                if clock.now() - since >= pace.lease or await self._is_gone(lease.holder):
+                    # With the time in it, an epoch grows even past a restored backup's.
+                    epoch = max(lease.epoch + 1, int(clock.now() * 1000))
+                    await self._document.write(won := Lease(self._holder, epoch, lease.checkpoint))
+                    return won
+                self.settled.set()
+            except Stale:
+                pass
+            except Unavailable:
+                since = clock.now()  # the holder cannot renew either
+            await clock.sleep(min(pace.heartbeat / 2, 1))
+
+    async def _is_gone(self, holder: str | None) -> bool:
+        if holder is None or holder == self._holder:
+            return True
+        subject = self._backend.names.supervisor(self.team, holder)
+        try:
+            await self._backend.bus.request(subject, b"", min(self._backend.pace.heartbeat / 2, 1))
+        except Unavailable as error:
+            return isinstance(error, NoResponders)
+        return False
+
+    async def _serve_term(self, lease: Lease) -> NoReturn:
+        async with Tasks() as tasks:
+            supervisor = Supervisor(self._backend, self._role, lease, tasks, self._observers)
+            self.supervisor = supervisor
+            tasks.spawn(supervisor.run())
+            tasks.spawn(self._keep(lease, supervisor))
+            tasks.spawn(self._announce(supervisor))
+            await tasks.failure()
+
+    async def _announce(self, supervisor: Supervisor) -> None:
+        await supervisor.shared.ready.wait()
+        log.info("supervising", team=self.team, open_cases=supervisor.shared.open_cases)
+        self.settled.set()
+
+    async def _keep(self, lease: Lease, supervisor: Supervisor) -> NoReturn:
+        while True:
+            await self._backend.clock.sleep(self._backend.pace.heartbeat)
+            await insist(self._backend, lambda: self._renew(lease, self._holder, supervisor))
+
+    async def _renew(self, lease: Lease, holder: str | None, supervisor: Supervisor) -> None:
+        while True:
+            try:
+                renewed = replace(lease, holder=holder, checkpoint=supervisor.feed.checkpoint)
+                return await self._document.write(renewed)
+            except Stale:
+                # An earlier renewal of ours may have been stored without our hearing of it.
+                revision = self._document.revision
+                current = await self._document.read()
+                if not current or (current.holder, current.epoch) != (lease.holder, lease.epoch):
+                    self._document.revision = revision
+                    raise Deposed("another daemon holds the lease") from None
+                if self._document.revision == revision:  # a cluster's "write in flight"
+                    raise Unavailable("the lease is being written") from None

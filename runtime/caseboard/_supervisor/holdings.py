@@ -1,0 +1,113 @@
+"""A lane's part of what the team shares: room for its case, workers' slots, the day's budget.
+
+These are not tracked entry by entry. They are made to match the lane, so the same code serves
+after a decision, after a failed commit and at a takeover.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from caseboard_protocol.wire import Start
+
+from .._core import results
+from .._core.draft import Draft
+from .._core.lifecycle import first_waiting
+from .._core.reading import size_of
+from .._core.state import NOTHING, CaseLog, Lane, TurnLog
+from .crew import Attempt, Worker
+from .line import Waiter
+from .shared import Shared
+
+_INPUT_BYTES_IN_A_START = 128 * 1024
+
+
+class Holdings:
+    def __init__(self, shared: Shared, waiter: Waiter, lose: Callable[[str, int], None]) -> None:
+        self._shared, self._waiter, self._lose = shared, waiter, lose
+        self._room = False
+        self._attempts: dict[str, Attempt] = {}
+        self._lines: set[str] = set()  # the agents for which it waits
+        self._case_id: str | None = None
+        self._used = self._reserved = NOTHING
+
+    def claim_room(self) -> bool:
+        self._room = self._room or bool(self._shared.rooms.claim(self._waiter))
+        return self._room
+
+    def match_room(self, lane: Lane) -> None:
+        """Room is given up only once the close is stored, or `max_open` could be crossed."""
+        if lane.active and not self._room:
+            self._room = True
+            self._shared.open_cases += 1
+        elif self._room and not lane.active:
+            self._room = False
+            self._shared.rooms.release(True)
+        if lane.active or not lane.queue:
+            self._shared.rooms.leave(self._waiter)
+
+    def match_budget(self, lane: Lane, *, loaded: bool = False) -> None:
+        case, world = lane.case, self._shared.world
+        used, reserved = (case.used, case.reserved) if case else (NOTHING, NOTHING)
+        if case and case.id != self._case_id:
+            # What a case had used when we loaded it is in the day's total already.
+            self._case_id, self._used = case.id, used if loaded else NOTHING
+        if used is not self._used or reserved is not self._reserved:
+            world.used_today = world.used_today + used - self._used
+            world.reserved = world.reserved + reserved - self._reserved
+            self._used, self._reserved = used, reserved
+
+    def match_slots(self, lane: Lane) -> None:
+        crew, running = self._shared.crew, lane.case.running if lane.case else {}
+        for turn_id, attempt in list(self._attempts.items()):
+            turn = running.get(turn_id)
+            if not turn or (turn.attempt, turn.worker) != (attempt.key[1], attempt.worker.id):
+                crew.release(self._attempts.pop(turn_id))
+        for turn in running.values():
+            if turn.id not in self._attempts:
+                worker = crew.worker(turn.agent.name, turn.worker)
+                worker.busy += 1
+                self._hold(turn, worker)
+
+    def start_turns(self, draft: Draft) -> None:
+        """Start every waiting turn for which there is a slot, and queue for the rest."""
+        self.match_slots(draft.lane)
+        case, crew = draft.lane.case, self._shared.crew
+        for agent in list(case.waiting) if case else ():
+            self._lines.add(agent)
+            line = crew.pool(agent).line
+            while case and (turn := first_waiting(case, agent)):
+                if not (worker := line.claim(self._waiter)):
+                    break
+                draft.apply(results.start(turn, worker.id))
+                self._hold(turn, worker)
+        for agent in [agent for agent in self._lines if not case or agent not in case.waiting]:
+            self._lines.remove(agent)
+            crew.pool(agent).line.leave(self._waiter)
+
+    def send_starts(self, case: CaseLog) -> None:
+        """Call this only when everything in the lane is stored."""
+        for turn_id, attempt in self._attempts.items():
+            if not attempt.start:
+                turn = case.running[turn_id]
+                attempt.start, attempt.due = self._start_of(case, turn), turn.due
+                self._shared.crew.send(attempt)
+
+    def _hold(self, turn: TurnLog, worker: Worker) -> None:
+        lose = partial(self._lose, turn.id, turn.attempt)
+        self._attempts[turn.id] = Attempt(worker, turn.id, turn.attempt, lose)
+
+    def _start_of(self, case: CaseLog, turn: TurnLog) -> Start:
+        inputs = [case.message(message_id) for message_id in turn.inputs]
+        large = sum(map(size_of, inputs)) > _INPUT_BYTES_IN_A_START or any(m.blob for m in inputs)
+        return Start(
+            self._shared.epoch,
+            case.id,
+            case.trace_id,
+            turn.id,
+            turn.attempt,
+            turn.round,
+            turn.agent.timeout,
+            case.key,
+            case.spec.variant,
+            None if large else inputs,
+        )

@@ -1,0 +1,162 @@
+"""The lanes in memory, and the roster that lets the next supervisor find them."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+
+from caseboard_protocol.entries import decode_commit
+from caseboard_protocol.errors import CaseboardError, NotFound
+from caseboard_protocol.ids import locate
+from caseboard_protocol.state import Roster
+
+from .._core.draft import Draft
+from .._core.state import NOTHING, CaseLog
+from .._ports import insist
+from .._store.documents import Document
+from .._store.scan import scan
+from .runner import Job, Runner
+from .shared import Shared, day_of
+
+T = TypeVar("T")
+
+_LOADS_AT_ONCE = 64
+_COMMITS_PER_ROSTER = 2000  # or one per live lane, if that is more: then it costs O(1) a commit
+_LANES_INLINE = 20_000
+
+
+class Lanes:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._runners: dict[str, Runner] = {}
+        self._document = Document(shared.backend, Roster, "roster", shared.team)
+        self._roster = Roster()
+
+    def __iter__(self) -> Iterator[Runner]:
+        return iter(self._runners.values())
+
+    def find(self, lane_id: str) -> Runner | None:
+        return self._runners.get(lane_id)
+
+    def runner(self, lane_id: str) -> Runner:
+        if not (runner := self._runners.get(lane_id)):
+            runner = self._runners[lane_id] = Runner(self._shared, lane_id, self._retire)
+        return runner
+
+    def submit(self, any_id: str, job: Job) -> None:
+        """Give a job to the lane of the case that an id belongs to."""
+        ref = locate(any_id)
+        if ref.team != self._shared.team:
+            raise NotFound(f"{any_id!r} is not one of team {self._shared.team}'s")
+        self.runner(ref.lane).submit(job)
+
+    async def run(self, any_id: str, rule: Callable[[Draft], T], name: object = None) -> T:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self.submit(any_id, Job(rule, resolver(future), name))
+        return await future
+
+    async def run_on_lane(self, lane_id: str, rule: Callable[[Draft], T]) -> T:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self.runner(lane_id).submit(Job(rule, resolver(future)))
+        return await future
+
+    async def run_on_case(self, any_id: str, rule: Callable[[Draft, CaseLog], T]) -> T:
+        """The same, for a case that may be older than its lane's latest; such a one is closed."""
+        case_id = locate(any_id).case_id
+        old: CaseLog | None = None
+
+        def on_case(draft: Draft) -> T:
+            case = draft.lane.case
+            if not (case := case if case and case.id == case_id else old):
+                raise _NotInMemory
+            return rule(draft, case)
+
+        try:
+            return await self.run(case_id, on_case)
+        except _NotInMemory:
+            old = await self._shared.board.case(case_id)
+            return await self.run(case_id, on_case)
+
+    async def take_over(self) -> None:
+        """Load every live lane. Each then adopts itself, with a commit in our epoch."""
+        shared = self._shared
+        waiting = iter(sorted(await insist(shared.backend, self._live_lanes)))
+
+        async def load() -> None:
+            for lane_id in waiting:
+                runner = self.runner(lane_id)
+                with suppress(NotFound):  # its runner reports the missing object; others go on
+                    await insist(shared.backend, runner.load)
+
+        await asyncio.gather(*(shared.tasks.spawn(load()) for _ in range(_LOADS_AT_ONCE)))
+        shared.world.since = shared.clock.now()
+        shared.hold_hearing()
+        shared.ready.set()
+        # In this order, so that queued events keep their places in the line for room.
+        for runner in sorted(self, key=lambda r: r.lane.queue[0].position if r.lane.queue else 0):
+            runner.wake()
+
+    async def save_roster(self, *, least: int = _COMMITS_PER_ROSTER) -> None:
+        shared = self._shared
+        # Read first: any lane with a commit up to here is by then either in memory or finished.
+        head = await shared.backend.board.head()
+        if head - self._roster.position < max(least, len(self._runners) if least else 1):
+            return
+        lanes, spilled = list(self._runners), None
+        day, spent = shared.day, shared.world.used_today
+        if len(lanes) > _LANES_INLINE:
+            lanes, spilled = [], await shared.board.blobs.put(msgspec.json.encode(lanes), "roster")
+        before, roster = self._roster, Roster(head, lanes, spilled, day, spent)
+        await self._document.overwrite(roster)
+        self._roster = roster
+        if before.spilled:
+            await shared.board.blobs.delete(before.spilled.name)
+
+    async def _live_lanes(self) -> set[str]:
+        shared, board = self._shared, self._shared.backend.board
+        roster = await self._document.read() or Roster()
+        lanes = set(roster.lanes)
+        if roster.spilled:
+            try:
+                lanes = set(msgspec.json.decode(await shared.board.blobs.get(roster.spilled)))
+            except NotFound:
+                roster = Roster()
+        spent = roster.spent if roster.day == shared.day else NOTHING
+        heads: dict[str, int] = {}
+        pattern = shared.backend.names.board(shared.team)
+        async for record in scan(board, pattern, roster.position + 1, await board.head()):
+            lane_id = record.subject.rpartition(".")[2]
+            if not (commit := decode_commit(record.data)):
+                continue
+            chains = commit.prev == heads.get(lane_id, commit.prev)
+            if commit.live or not chains:  # when in doubt, load it and see
+                lanes.add(lane_id)
+                heads[lane_id] = record.seq
+            else:
+                lanes.discard(lane_id)
+                heads.pop(lane_id, None)
+            if commit.spent and day_of(commit.at) == shared.day:
+                spent += commit.spent
+        self._roster, shared.world.used_today = roster, spent
+        return lanes
+
+    def _retire(self, lane_id: str) -> None:
+        self._runners.pop(lane_id).dismiss_watchers()
+
+
+class _NotInMemory(CaseboardError):
+    pass
+
+
+def resolver(future: asyncio.Future[Any]) -> Callable[[Any], None]:
+    def resolve(outcome: Any) -> None:
+        if future.done():
+            return
+        if isinstance(outcome, CaseboardError):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)
+
+    return resolve

@@ -1,0 +1,92 @@
+"""The team's agents: its own, and those plugged in by other processes."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from caseboard_protocol.errors import Conflict, Invalid, NotFound
+from caseboard_protocol.spec import AgentSpec
+from caseboard_protocol.state import Registration
+from caseboard_protocol.subjects import matches
+from caseboard_protocol.views import AgentStatus
+
+from .._ports import insist
+from .._store.documents import Document
+from .lanes import Lanes
+from .shared import Shared
+
+
+class Registry:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._document = Document(shared.backend, Registration, "team", shared.team)
+        self._variants = shared.world.variants
+        self._own = {agent.name for spec in self._variants for agent in spec.agents}
+        self._plugged_in: dict[str, AgentSpec] = {}
+        self._changing = asyncio.Lock()
+
+    async def load(self) -> None:
+        async def merge() -> None:
+            stored = await self._document.read()
+            others = stored.plugged_in if stored else []
+            await self._store({spec.name: spec for spec in others if spec.name not in self._own})
+
+        await insist(self._shared.backend, merge)
+
+    async def register(self, agent: AgentSpec) -> None:
+        """A worker of one of the team's own agents changes nothing: the daemon's spec holds."""
+        await self._shared.ready.wait()
+        if agent.name in self._own or self._plugged_in.get(agent.name) == agent:
+            return
+        self._check(agent)
+        async with self._changing:
+            await self._store({**self._plugged_in, agent.name: agent})
+
+    async def remove(self, name: str) -> None:
+        await self._shared.ready.wait()
+        if name in self._own:
+            raise Conflict(f"{name} is part of team {self._shared.team}: remove it from the code")
+        if name not in self._plugged_in:
+            raise NotFound(f"team {self._shared.team} has no plugged-in agent {name!r}")
+        async with self._changing:
+            await self._store({key: spec for key, spec in self._plugged_in.items() if key != name})
+
+    def statuses(self, lanes: Lanes) -> list[AgentStatus]:
+        agents = {agent.name: agent for v in self._shared.world.variants for agent in v.agents}
+        waiting = dict.fromkeys(agents, 0)
+        for runner in lanes:
+            for name, turns in runner.lane.case.waiting.items() if runner.lane.case else ():
+                waiting[name] = waiting.get(name, 0) + len(turns)
+        statuses = []
+        for name, agent in agents.items():
+            workers = self._shared.crew.pool(name).workers.values()
+            status = AgentStatus(
+                self._shared.team,
+                agent,
+                plugged_in=name not in self._own,
+                workers=sum(worker.live for worker in workers),
+                capacity=sum(worker.capacity for worker in workers if worker.live),
+                running=sum(len(worker.attempts) for worker in workers),
+                waiting=waiting[name],
+            )
+            statuses.append(status)
+        return statuses
+
+    def _check(self, agent: AgentSpec) -> None:
+        """An answer's subject is closed to everyone else, so a newcomer may not claim any."""
+        for spec in self._shared.world.variants:
+            others = [other for other in spec.agents if other.name != agent.name]
+            taken = [*spec.opens_on, *spec.joins_on, *(s for each in others for s in each.posts)]
+            taken += [answer for other in others for _, answer in other.asks]
+            for _, answer in agent.asks:
+                if matches(tuple(taken), answer):
+                    raise Invalid(
+                        f"{answer!r} is in use in the team: give the answer its own subject"
+                    )
+
+    async def _store(self, plugged_in: dict[str, AgentSpec]) -> None:
+        await self._document.overwrite(Registration(self._variants, list(plugged_in.values())))
+        self._plugged_in = plugged_in
+        self._shared.world.variants = [
+            replace(spec, agents=(*spec.agents, *plugged_in.values())) for spec in self._variants
+        ]

@@ -1,0 +1,66 @@
+"""What the lanes of one supervisor share."""
+
+import asyncio
+from collections.abc import Sequence
+
+from caseboard_protocol.errors import CaseboardError
+from caseboard_protocol.spec import TeamSpec
+
+from .._core.state import NOTHING, World
+from .._ports import Backend, Tasks
+from .._store.board import Board
+from .crew import Crew
+from .line import Line
+from .observer import Observer
+
+_LANES_AT_ONCE = 256
+_DAY = 24 * 3600
+
+
+class Deposed(CaseboardError):
+    """Another supervisor has taken over the team."""
+
+
+class Shared:
+    def __init__(
+        self,
+        backend: Backend,
+        variants: list[TeamSpec],
+        epoch: int,
+        tasks: Tasks,
+        observers: Sequence[Observer],
+    ) -> None:
+        self.backend, self.epoch, self.tasks, self.observers = backend, epoch, tasks, observers
+        self.team = variants[0].name
+        self.clock = backend.clock
+        self.board = Board(backend)
+        self.world = World(variants, since=self.clock.now())
+        self.crew = Crew(backend, self.team, self.world, tasks)
+        self.open_cases = 0
+        self.rooms = Line(self._take_room, self._put_back_room)
+        self.ready = asyncio.Event()  # every live lane is loaded, so the counts are true
+        self.turnstile = asyncio.Semaphore(_LANES_AT_ONCE)
+        self.day = day_of(self.clock.now())
+
+    def now(self) -> float:
+        now = self.clock.now()
+        if day_of(now) > self.day:
+            self.day, self.world.used_today = day_of(now), NOTHING
+        return now
+
+    def hold_hearing(self) -> None:
+        """We may have missed reports. Let workers repeat them before anything times out."""
+        self.world.hearing_until = self.clock.now() + self.backend.pace.hearing
+
+    def _take_room(self) -> bool | None:
+        if self.open_cases >= self.world.variants[0].max_open:
+            return None
+        self.open_cases += 1
+        return True
+
+    def _put_back_room(self, _: bool) -> None:
+        self.open_cases -= 1
+
+
+def day_of(at: float) -> int:
+    return int(at // _DAY)

@@ -1,0 +1,162 @@
+"""One agent, in one process."""
+
+import asyncio
+from collections import OrderedDict
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import NoReturn
+
+import msgspec
+import structlog
+from msgspec import Raw
+
+from caseboard_protocol import wire
+from caseboard_protocol.errors import CaseboardError, Conflict, Invalid, NotFound, Unavailable
+
+from .._ports import Backend, Respond, Tasks, insist
+from .._sdk.agent import contract_of
+from .._sdk.turn import Seat, run_turn
+
+log = structlog.get_logger("caseboard")
+
+_REMEMBERED = 4096
+_BYTES_A_SECOND = 2 * 1024 * 1024  # the slowest transfer that is not taken for a lost one
+_READS_AT_ONCE = 4  # NATS disconnects a client that lets 64 MB of replies pile up
+
+_orders = msgspec.json.Decoder(wire.Start | wire.Probe)
+_replies = msgspec.json.Decoder(wire.Reply)
+
+
+class Station:
+    def __init__(
+        self, backend: Backend, team: str, seats: dict[str | None, Seat], worker: str, tasks: Tasks
+    ) -> None:
+        """`seats` has the agent of this name in each of the team's variants."""
+        self._backend, self._seats, self._worker, self._tasks = backend, seats, worker, tasks
+        self._any_seat = next(iter(seats.values()))
+        self.team, self.agent = team, self._any_seat.agent
+        self._subject = backend.names.agent(team, self.agent.name)
+        self._capacity = self.agent.concurrency
+        self._epoch = 0
+        self.running: dict[tuple[str, int], asyncio.Task[None]] = {}
+        self._finished: OrderedDict[tuple[str, int], None] = OrderedDict()
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self._called = asyncio.Event()
+
+    async def open(self, stack: ExitStack) -> None:
+        bus, names = self._backend.bus, self._backend.names
+        turns = names.turn(self.team, self.agent.name, self._worker)
+        stack.callback(await bus.subscribe(turns, self._on_order, sole=True))
+        stack.callback(await bus.subscribe(names.hello(self.team), lambda *_: self._called.set()))
+
+    async def register(self) -> None:
+        request = wire.Register(contract_of(self.agent).spec)
+        try:
+            await self._send(request)
+        except Unavailable:
+            log.warning("waiting for the team's supervisor", team=self.team, agent=self.agent.name)
+            await self._link(request)
+
+    async def keep_beating(self) -> NoReturn:
+        while True:
+            self._called.clear()
+            alarm = self._backend.clock.call_later(self._backend.pace.heartbeat, self._called.set)
+            self._tasks.spawn(self._beat_quietly())
+            try:
+                await self._called.wait()
+            finally:
+                alarm.cancel()
+
+    async def drain(self) -> None:
+        """Take no new turns, and return when the supervisor has the results of all others."""
+        self._capacity = 0
+        while True:
+            try:
+                assigned = await self._beat()
+            except Unavailable:
+                assigned = 0
+            if not (assigned or self.running):
+                return
+            await self._backend.clock.sleep(self._backend.pace.pause)
+
+    async def leave(self) -> None:
+        """Give up what still runs, so that it is retried now and not after a time-out."""
+        for task in self.running.values():
+            task.cancel()
+        self._capacity = -1
+        with suppress(Unavailable):
+            await self._beat()
+
+    async def _beat(self) -> int:
+        beat = wire.Heartbeat(
+            self._worker, max(self._capacity, 0), list(self.running), leaving=self._capacity < 0
+        )
+        return msgspec.json.decode(await self._send(beat), type=int)
+
+    async def _beat_quietly(self) -> None:
+        with suppress(Unavailable):
+            await self._beat()
+
+    def _on_order(self, _: str, payload: bytes, respond: Respond) -> None:
+        try:
+            order = _orders.decode(payload)
+        except msgspec.DecodeError as error:
+            log.error(
+                "cannot read the supervisor's message", agent=self.agent.name, error=str(error)
+            )
+            return
+        if isinstance(order, wire.Probe):
+            respond(b"")
+            return
+        key = order.turn_id, order.attempt
+        # A start is sent until we report it, and a deposed supervisor may send one long after.
+        stale = order.epoch < self._epoch or order.timeout <= 0 or self._capacity < 0
+        if not (stale or key in self.running or key in self._finished):
+            self._epoch = order.epoch
+            self.running[key] = self._tasks.spawn(self._attempt(order))
+
+    async def _attempt(self, start: wire.Start) -> None:
+        key = start.turn_id, start.attempt
+        # The supervisor keeps the time; this only frees what a hung handler holds.
+        alarm = self._backend.clock.call_later(start.timeout, self.running[key].cancel)
+        try:
+            outcome = await run_turn(
+                self._seats.get(start.variant, self._any_seat), start, self._link
+            )
+            alarm.cancel()
+            await self._report(outcome)
+        finally:
+            alarm.cancel()
+            del self.running[key]
+            self._finished[key] = None
+            if len(self._finished) > _REMEMBERED:
+                self._finished.popitem(last=False)
+
+    async def _report(self, outcome: wire.Result | wire.Failure) -> None:
+        try:
+            await self._link(outcome)
+        except (Conflict, NotFound):
+            pass  # it came too late, or this was a repeat of a report that is stored
+        except CaseboardError as error:
+            log.error("a report was refused", turn_id=outcome.turn_id, error=str(error))
+            if isinstance(outcome, wire.Result):
+                attempt = outcome.case_id, outcome.turn_id, outcome.attempt
+                final = isinstance(error, Invalid)
+                await self._report(
+                    wire.Failure(*attempt, str(error), "permanent" if final else "retry")
+                )
+
+    async def _link(self, request: wire.OfAttempt | wire.Register) -> Raw:
+        send = partial(self._send, request)
+        if isinstance(request, wire.Read):
+            async with self._reading:
+                return await insist(self._backend, send)
+        return await insist(self._backend, send)
+
+    async def _send(self, request: wire.AgentRequest | wire.OfAttempt) -> Raw:
+        pace, payload = self._backend.pace, msgspec.json.encode(request)
+        slow = isinstance(request, wire.Read | wire.Recent | wire.Recall)
+        timeout = (2 * pace.poll if slow else pace.request) + len(payload) / _BYTES_A_SECOND
+        reply = _replies.decode(await self._backend.bus.request(self._subject, payload, timeout))
+        self._epoch = max(self._epoch, reply.epoch)
+        return wire.value_of(reply)

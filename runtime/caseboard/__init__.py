@@ -1,0 +1,86 @@
+"""caseboard: a supervised, durable blackboard for event-driven agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from caseboard_protocol.errors import (
+    BudgetExceeded,
+    CaseboardError,
+    Conflict,
+    Invalid,
+    NotFound,
+    Unavailable,
+)
+from caseboard_protocol.messages import Closing, DeadLetter, Entity, Message, Step, Usage
+from caseboard_protocol.spec import Limits
+from caseboard_protocol.views import AgentStatus, Ask, Case, CaseSummary, Turn
+
+if TYPE_CHECKING:
+    from ._client.client import Client
+    from ._daemon.serve import Serving, serve
+    from ._daemon.work import work
+    from ._sdk.agent import Agent, agent
+    from ._sdk.context import Context
+    from ._sdk.errors import PermanentError, TryAgain, WiringError
+    from ._sdk.subjects import subject
+    from ._sdk.team import Team
+
+# Loaded on first use, so that the command line and a file of message types start quickly.
+_HOMES = {
+    "Agent": "_sdk.agent",
+    "Client": "_client.client",
+    "Context": "_sdk.context",
+    "PermanentError": "_sdk.errors",
+    "Serving": "_daemon.serve",
+    "Team": "_sdk.team",
+    "TryAgain": "_sdk.errors",
+    "WiringError": "_sdk.errors",
+    "agent": "_sdk.agent",
+    "serve": "_daemon.serve",
+    "subject": "_sdk.subjects",
+    "work": "_daemon.work",
+}
+
+__all__ = [
+    "Agent",
+    "AgentStatus",
+    "Ask",
+    "BudgetExceeded",
+    "Case",
+    "CaseSummary",
+    "CaseboardError",
+    "Client",
+    "Closing",
+    "Conflict",
+    "Context",
+    "DeadLetter",
+    "Entity",
+    "Invalid",
+    "Limits",
+    "Message",
+    "NotFound",
+    "PermanentError",
+    "Serving",
+    "Step",
+    "Team",
+    "TryAgain",
+    "Turn",
+    "Unavailable",
+    "Usage",
+    "WiringError",
+    "agent",
+    "serve",
+    "subject",
+    "work",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'caseboard' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

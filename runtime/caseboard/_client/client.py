@@ -1,0 +1,200 @@
+"""`Client`: publish events, and read and steer cases."""
+
+import getpass
+import os
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+from msgspec import UNSET
+
+from caseboard_protocol import wire
+from caseboard_protocol.entries import Posted
+from caseboard_protocol.errors import CaseboardError, Invalid
+from caseboard_protocol.messages import DeadLetter, Message, State
+from caseboard_protocol.subjects import CLOSING, DEAD_LETTER, check_name
+from caseboard_protocol.views import AgentStatus, Ask, Case, CaseSummary
+
+from .._nats import NatsOptions, connect
+from .._sdk.subjects import encode, subject_of
+from .._sdk.team import Team, types_of
+from .._server import find_server
+from .._store.events import Outgoing, check
+from .remote import Remote
+from .typed import Typing
+
+T = TypeVar("T")
+
+
+class Client:
+    """Use it as `async with Client(nats_url) as client`.
+
+    With no URL it takes `CASEBOARD_NATS`, or else finds this machine's private server. A body comes
+    back as its `@subject` type where this process has one that fits, and otherwise as plain JSON.
+    """
+
+    def __init__(
+        self,
+        nats: str | None = None,
+        *,
+        prefix: str = "cb",
+        credentials: Path | None = None,
+        tls_ca: Path | None = None,
+        tls_cert: Path | None = None,
+        tls_key: Path | None = None,
+    ) -> None:
+        self._options = NatsOptions(nats or "", prefix, credentials, tls_ca, tls_cert, tls_key)
+        self._typing = Typing({})
+        self._stack = AsyncExitStack()
+        self._connected: Remote | None = None
+
+    async def __aenter__(self) -> Self:
+        options = msgspec.structs.replace(self._options, url=self._options.url or default_url())
+        self._connected = Remote(await self._stack.enter_async_context(connect(options)))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._connected = None
+        await self._stack.aclose()
+
+    async def publish(
+        self,
+        event: object,
+        body: object = UNSET,
+        *,
+        id: str | None = None,
+        entity: str | None = None,
+        traceparent: str | None = None,
+    ) -> str:
+        """Store an event, `Down(...)` or `"host.down", {...}`, and return its id.
+
+        id: an event with the same subject and id is dropped as a duplicate.
+        entity: what it is about. The entity's same subject twice running is a repeat.
+        """
+        outgoing = _outgoing(event, body, id, entity, traceparent)
+        await self._remote.publish([outgoing])
+        return str(outgoing.id)
+
+    async def run(
+        self,
+        team: str | Team,
+        event: object,
+        body: object = UNSET,
+        *,
+        id: str | None = None,
+        entity: str | None = None,
+        traceparent: str | None = None,
+    ) -> Case:
+        """Publish an event, and wait for the case that it enters to end."""
+        name = team if isinstance(team, str) else team.name
+        outgoing = _outgoing(event, body, id, entity, traceparent)
+        await self._remote.check_team(name)
+        (position,) = await self._remote.publish([outgoing])
+        typing = self._typing if isinstance(team, str) else Typing(types_of(team))
+        return typing.case(await self._remote.ended(name, position))
+
+    async def case(self, case_id: str) -> Case:
+        return self._typing.case(await self._remote.case(case_id))
+
+    async def cases(
+        self,
+        team: str | None = None,
+        state: State | None = None,
+        *,
+        search: str | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[CaseSummary]:
+        """Newest first, 1,000 at most. For the next page pass the last id as `after`."""
+        query = wire.Cases(team, state, search, limit=limit, after=after)
+        return await self._list(query, CaseSummary)
+
+    async def asks(
+        self, team: str | None = None, *, limit: int = 100, after: str | None = None
+    ) -> list[Ask]:
+        """Open asks, newest first, with plain JSON bodies."""
+        return await self._list(wire.Asks(team, limit, after), Ask)
+
+    async def dead_letters(
+        self, team: str | None = None, *, limit: int = 100, after: str | None = None
+    ) -> list[DeadLetter]:
+        """Those not yet redriven, newest first."""
+        return await self._list(wire.DeadLetters(team, False, limit, after), DeadLetter)
+
+    async def watch(
+        self, case_id: str | None = None, *, team: str | None = None
+    ) -> AsyncGenerator[Message[Any]]:
+        """A case's messages from its first until it closes; without one, all new messages."""
+        remote = self._remote
+        if case_id:
+            source = remote.case_commits(case_id)
+        else:
+            pattern = remote.backend.names.board(check_name(team, "team") if team else "*")
+            source = remote.commits(pattern, await remote.backend.board.head())
+        async with aclosing(source) as commits:
+            async for commit in commits:
+                for entry in commit.entries:
+                    if isinstance(entry, Posted) and entry.message.subject not in _SUPERVISORS:
+                        yield self._typing.message(await remote.board.blobs.fill(entry.message))
+
+    async def answer(self, ask_id: str, answer: object, *, by: str | None = None) -> None:
+        """Raises `Invalid` for the wrong shape, and `Conflict` if another answer came first."""
+        await self._remote.answer(ask_id, encode(answer), by or user_name())
+
+    async def cancel(self, case_id: str) -> None:
+        """Start closing a case. Raises `Conflict` if it has ended for another reason."""
+        await self._remote.cancel(case_id)
+
+    async def redrive(self, dead_letter_id: str) -> str:
+        """Try the turn again, and return the id of the case in which it runs."""
+        return await self._remote.redrive(dead_letter_id)
+
+    async def agents(self, team: str) -> list[AgentStatus]:
+        return await self._remote.agents(team)
+
+    async def remove_agent(self, team: str, agent: str) -> None:
+        """Leave a plugged-in agent out of new cases."""
+        await self._remote.control(team, wire.Remove(agent))
+
+    @property
+    def _remote(self) -> Remote:
+        if not self._connected:
+            raise CaseboardError(f"use it as `async with {type(self).__name__}(...) as client:`")
+        return self._connected
+
+    async def _list(self, query: wire.Query, kind: type[T]) -> list[T]:
+        listing = await self._remote.query(query)
+        return [msgspec.json.decode(item, type=kind) for item in listing.items]
+
+
+_SUPERVISORS = (CLOSING, DEAD_LETTER)
+
+
+def default_url() -> str:
+    data = os.environ.get("CASEBOARD_DATA")
+    return os.environ.get("CASEBOARD_NATS") or find_server(Path(data) if data else None)
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "operator"
+
+
+def _outgoing(
+    event: object, body: object, event_id: str | None, entity: str | None, traceparent: str | None
+) -> Outgoing:
+    subject = event if isinstance(event, str) else subject_of(type(event))
+    if not subject or isinstance(event, str) == (body is UNSET):
+        raise Invalid('publish a @subject type, or a subject and a body: ("host.down", {...})')
+    # With an id of its own, an event can be sent again when its acknowledgement is lost.
+    event_id = event_id or secrets.token_hex(12)
+    outgoing = Outgoing(
+        subject, encode(event if body is UNSET else body), event_id, entity, traceparent
+    )
+    check(outgoing)
+    return outgoing

@@ -1,0 +1,161 @@
+"""Every operation of a client, with bodies left as raw JSON."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from caseboard_protocol import wire
+from caseboard_protocol.bodies import NULL
+from caseboard_protocol.entries import Commit
+from caseboard_protocol.errors import NotFound, Unavailable
+from caseboard_protocol.ids import locate
+from caseboard_protocol.messages import DeadLetter, Message, Step
+from caseboard_protocol.state import Registration
+from caseboard_protocol.subjects import check_name
+from caseboard_protocol.views import AgentStatus, Case
+
+from .._core.correlation import redrive_lane
+from .._core.view import view
+from .._ports import Backend, NoResponders, insist
+from .._store.board import Board
+from .._store.documents import Document
+from .._store.events import Events, Outgoing
+
+# Long enough for a standby to take over, or for a cluster to elect a leader.
+PATIENCE = 15.0
+
+
+class _RawCase(Case, frozen=True, kw_only=True):
+    result: Raw
+    messages: list[Message[Raw]]
+    steps: list[Step[Raw]]
+
+
+_ended = msgspec.json.Decoder(_RawCase | str)
+_replies = msgspec.json.Decoder(wire.Reply)
+
+
+class Remote:
+    def __init__(self, backend: Backend, patience: float = PATIENCE) -> None:
+        self.backend, self.board, self._events = backend, Board(backend), Events(backend)
+        self._patience = patience
+        self._teams: set[str] = set()
+
+    async def publish(self, events: Sequence[Outgoing]) -> list[int]:
+        """Store checked events. It tries again only if each has an id, which makes that safe."""
+        patience = self._patience if all(event.id for event in events) else 0
+        return await insist(self.backend, lambda: self._events.store(events), patience)
+
+    async def ended(self, team: str, position: int) -> Case:
+        """The case that an event entered, once it has closed. This waits through any outage."""
+        request, poll = wire.Await(position), self.backend.pace.poll
+        subject = self.backend.names.control(team)
+        ended = _ended.decode(await insist(self.backend, lambda: self._ask(subject, request, poll)))
+        return await self.case(ended) if isinstance(ended, str) else ended
+
+    async def case(self, case_id: str) -> Case:
+        return await insist(self.backend, lambda: self._case(case_id), self._patience)
+
+    async def query(self, query: wire.Query) -> wire.Listing:
+        return msgspec.json.decode(await self.query_raw(query), type=wire.Listing)
+
+    async def query_raw(self, query: object) -> Raw:
+        subject, poll = self.backend.names.query(), self.backend.pace.poll
+        try:
+            return await insist(
+                self.backend, lambda: self._ask(subject, query, 2 * poll), min(self._patience, poll)
+            )
+        except NoResponders:
+            raise Unavailable("no daemon is running: start one with `caseboard serve`") from None
+
+    async def answer(self, ask_id: str, body: Raw, by: str) -> None:
+        await self.control(locate(ask_id, "ask").team, wire.Answer(ask_id, body, by))
+
+    async def cancel(self, case_id: str) -> None:
+        await self.control(locate(case_id).team, wire.Cancel(case_id))
+
+    async def redrive(self, letter_id: str) -> str:
+        team = locate(letter_id, "dead letter").team
+        return msgspec.json.decode(await self.control(team, wire.Redrive(letter_id)), type=str)
+
+    async def agents(self, team: str) -> list[AgentStatus]:
+        return msgspec.json.decode(await self.control(team, wire.Agents()), type=list[AgentStatus])
+
+    async def control(self, team: str, request: wire.ControlRequest) -> Raw:
+        await self.check_team(team)
+        subject, poll = self.backend.names.control(team), self.backend.pace.poll
+        try:
+            return await insist(
+                self.backend, lambda: self._ask(subject, request, poll), self._patience
+            )
+        except NoResponders:
+            raise Unavailable(f"no daemon is serving team {team}") from None
+
+    async def teams(self) -> list[str]:
+        """Every team that has ever been served."""
+        subjects = await self.backend.state.subjects(self.backend.names.state("lease", "*"))
+        return [subject.rpartition(".")[2] for subject in subjects]
+
+    async def registration(self, team: str) -> Registration | None:
+        return await Document(self.backend, Registration, "team", check_name(team, "team")).read()
+
+    async def check_team(self, team: str) -> None:
+        if team not in self._teams:
+            self._teams = set(await insist(self.backend, self.teams, self._patience))
+        if team not in self._teams:
+            known = ", ".join(sorted(self._teams)) or "none"
+            raise NotFound(f"there is no team {team[:80]!r} (teams: {known})")
+
+    async def commits(self, pattern: str, after: int) -> AsyncGenerator[Commit]:
+        """Commits as they are stored, for ever."""
+        heads: dict[str, int] = {}
+        async with aclosing(self.backend.board.follow(pattern, after)) as batches:
+            async for batch in batches:
+                for record in batch:
+                    if commit := await self.board.open(record, heads.get(record.subject)):
+                        heads[record.subject] = record.seq
+                        if not commit.live:
+                            del heads[record.subject]
+                        yield commit
+
+    async def case_commits(self, case_id: str) -> AsyncGenerator[Commit]:
+        """One case's commits, from its first until it closes."""
+        ref = locate(case_id)
+        first, _ = (await self.board.history(case_id))[0]
+        lane = self.backend.names.lane(ref.team, ref.lane)
+        async with aclosing(self.commits(lane, first - 1)) as commits:
+            async for commit in commits:
+                yield commit
+                if commit.closes:
+                    return
+
+    async def _case(self, case_id: str) -> Case:
+        log, blobs = await self.board.case(case_id), self.board.blobs
+        case = view(log)
+        messages = await blobs.fill_all(case.messages)
+        bodies: dict[str | None, Any] = {message.id: message.body for message in messages}
+        letters = case.dead_letters
+        if case.state == "closed":
+            letters = [await self._with_child(case.team, letter) for letter in letters]
+        return replace(
+            case,
+            messages=messages,
+            result=bodies.get(case.result_id, NULL),
+            asks=[replace(ask, question=bodies[ask.id]) for ask in case.asks],
+            steps=[await blobs.fill_step(step) for step in case.steps],
+            dead_letters=letters,
+        )
+
+    async def _with_child(self, team: str, letter: DeadLetter) -> DeadLetter:
+        if letter.redriven:
+            return letter
+        child = await self.board.latest_case_id(team, redrive_lane(team, letter.id))
+        return replace(letter, redriven=child)
+
+    async def _ask(self, subject: str, request: object, timeout: float) -> Raw:
+        data = await self.backend.bus.request(subject, msgspec.json.encode(request), timeout)
+        return wire.value_of(_replies.decode(data))

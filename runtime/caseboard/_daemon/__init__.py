@@ -1,0 +1,1 @@
+"""Putting the parts together as a process."""

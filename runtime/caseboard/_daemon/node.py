@@ -1,0 +1,92 @@
+"""A daemon without its HTTP server. The simulator runs the same one."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import NoReturn, Self
+
+from caseboard_protocol.entries import FORMAT, NewerFormat
+
+from .._index import Index
+from .._ports import Backend, Tasks, insist
+from .._sdk.team import Team, by_name, spec_of, types_of
+from .._store.documents import Document
+from .._supervisor import Candidate, Observer, TeamRole
+from .._worker import Worker
+
+
+class Node:
+    def __init__(
+        self,
+        backend: Backend,
+        index: Index,
+        worker: Worker,
+        candidates: list[Candidate],
+        tasks: Tasks,
+    ) -> None:
+        self.backend, self.index, self.worker, self.candidates = backend, index, worker, candidates
+        self.tasks = tasks
+        self._standing = [tasks.spawn(candidate.run()) for candidate in candidates]
+        tasks.spawn(index.tasks.failure())
+        tasks.spawn(worker.tasks.failure())
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls,
+        backend: Backend,
+        name: str,
+        teams: Sequence[Team],
+        *,
+        agents: bool = True,
+        index_folder: Path | None = None,
+        observers: Sequence[Observer] = (),
+    ) -> AsyncIterator[Self]:
+        """On entry the teams are registered: every event stored from then on will reach them."""
+        candidates = [
+            Candidate(backend, _role(variants), name, observers)
+            for variants in by_name(teams).values()
+        ]
+        patience = 2 * backend.pace.lease
+        await insist(backend, lambda: _check_format(backend), patience)
+        for candidate in candidates:
+            await insist(backend, candidate.register, patience)
+        async with AsyncExitStack() as stack:
+            index = await stack.enter_async_context(Index.open(backend, index_folder))
+            worker = await stack.enter_async_context(
+                Worker.open(backend, name, teams if agents else ())
+            )
+            worker.start()
+            yield cls(backend, index, worker, candidates, await stack.enter_async_context(Tasks()))
+
+    async def settled(self) -> None:
+        """Wait until each team is supervised, here or elsewhere."""
+        for candidate in self.candidates:
+            await candidate.settled.wait()
+
+    async def failure(self) -> NoReturn:
+        await self.tasks.failure()
+
+    async def drain(self, seconds: float) -> None:
+        """Finish the running turns, then hand the teams to a standby or to the next start."""
+        await self.worker.drain(seconds)
+        for task in self._standing:
+            task.cancel()
+        if self._standing:
+            await asyncio.wait(self._standing)
+        await asyncio.gather(*(candidate.resign() for candidate in self.candidates))
+
+
+def _role(variants: list[Team]) -> TeamRole:
+    types = {subject: kind for team in variants for subject, kind in types_of(team).items()}
+    return TeamRole([spec_of(team) for team in variants], types)
+
+
+async def _check_format(backend: Backend) -> None:
+    document = Document(backend, int, "format")
+    stored = await document.read()
+    if stored and stored > FORMAT:
+        raise NewerFormat(stored)
+    if stored != FORMAT:
+        await document.overwrite(FORMAT)

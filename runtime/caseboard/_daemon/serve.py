@@ -1,0 +1,118 @@
+"""`serve`: the daemon."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import structlog
+from anyio import TASK_STATUS_IGNORED
+from anyio.abc import TaskStatus
+from msgspec import Struct
+
+from caseboard_protocol.errors import CaseboardError, Invalid
+from caseboard_protocol.spec import check_range
+
+from .._client.remote import Remote
+from .._http.access import Access
+from .._http.app import create_app
+from .._http.hooks import Hooks
+from .._http.server import bind, parse_address, serving, url_of
+from .._index.retention import Retention
+from .._nats import NatsOptions, connect
+from .._sdk.team import Team, by_name
+from .._server import private_server, user_folder
+from .._worker import process_name
+from .lifetime import first_of, run_until_cancelled
+from .logs import CaseLogger
+from .node import Node
+
+log = structlog.get_logger("caseboard")
+
+DAY = 24 * 3600
+# A sender is better served by a quick 503, which it retries, than by a long wait.
+_GATEWAY_PATIENCE = 3
+
+
+class Serving(Struct, frozen=True):
+    """Where a started daemon is. `nats` may hold a token."""
+
+    url: str
+    nats: str
+
+    def __repr__(self) -> str:
+        return f"Serving({self.url!r})"
+
+
+async def serve(
+    *teams: Team,
+    data: Path | str | None = None,
+    listen: str = "127.0.0.1:8470",
+    agents: bool = True,
+    retention: float = 30 * DAY,
+    drain: float = 10,
+    tokens: Path | None = None,
+    hooks: Path | None = None,
+    fsync: bool = True,
+    max_store: int | None = None,
+    nats: str | None = None,
+    replicas: int = 1,
+    prefix: str = "cb",
+    credentials: Path | None = None,
+    tls_ca: Path | None = None,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    task_status: TaskStatus[Serving] = TASK_STATUS_IGNORED,
+) -> None:
+    """Supervise teams, run their agents and serve HTTP, until cancelled; then drain.
+
+    The arguments are the flags of `caseboard serve`, with times in seconds and sizes in bytes.
+    `await task_group.start(serve, team)` returns a `Serving` once it is ready.
+    """
+    names = list(by_name(teams))
+    check_range("retention", retention, 1)
+    check_range("drain", drain, 0)
+    if replicas > 1 and not nats:
+        raise Invalid(
+            "the private server is a single one: replicas need a cluster, given as --nats"
+        )
+    folder = Path(data).expanduser() if data else user_folder()
+    access, senders = Access.load(tokens), Hooks.load(hooks)
+    host, port = parse_address(listen)
+    access.check_address(host)
+
+    async def daemon(stop: asyncio.Event) -> None:
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            listener = stack.enter_context(bind(host, port))
+            url = nats or await enter(private_server(folder, fsync=fsync, max_store=max_store))
+            options = NatsOptions(url, prefix, credentials, tls_ca, tls_cert, tls_key)
+            backend = await enter(connect(options, replicas=replicas))
+            node = await enter(
+                Node.open(
+                    backend,
+                    process_name(),
+                    teams,
+                    agents=agents,
+                    index_folder=_index_folder(folder),
+                    observers=[CaseLogger()],
+                )
+            )
+            node.tasks.spawn(Retention(backend, node.index, retention).run())
+            app = create_app(Remote(backend, _GATEWAY_PATIENCE), access, senders)
+            async with serving(app, listener):
+                log.info("ready", url=url_of(listener), nats=options.shown, teams=names)
+                task_status.started(Serving(url_of(listener), url))
+                await first_of(stop.wait(), node.failure())
+                log.info("draining")
+            await node.drain(drain)
+        log.info("stopped")
+
+    await run_until_cancelled(daemon)
+
+
+def _index_folder(data: Path) -> Path:
+    try:
+        (data / "index").mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise CaseboardError(f"cannot use the data folder {data}: {error.strerror}") from None
+    return data / "index"

@@ -1,0 +1,73 @@
+"""`work`: agents in a process of their own."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import structlog
+from anyio import TASK_STATUS_IGNORED
+from anyio.abc import TaskStatus
+
+from caseboard_protocol.spec import check_range
+from caseboard_protocol.subjects import check_name
+
+from .._client.client import default_url
+from .._nats import NatsOptions, connect
+from .._sdk.agent import Agent, contract_of
+from .._sdk.errors import WiringError
+from .._sdk.team import Team, by_name
+from .._worker import Worker, process_name
+from .lifetime import first_of, run_until_cancelled
+
+log = structlog.get_logger("caseboard")
+
+
+async def work(
+    *targets: Team | Agent[..., Any],
+    team: str | None = None,
+    drain: float = 10,
+    nats: str | None = None,
+    prefix: str = "cb",
+    credentials: Path | None = None,
+    tls_ca: Path | None = None,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    task_status: TaskStatus[None] = TASK_STATUS_IGNORED,
+) -> None:
+    """Run teams' agents, and single agents that join the running `team`, until cancelled.
+
+    An agent that its team does not have is plugged in: new cases include it until it is removed.
+    """
+    check_range("drain", drain, 0)
+    singles = [target for target in targets if isinstance(target, Agent)]
+    teams = [target for target in targets if not isinstance(target, Agent)]
+    if not by_name(teams) and not singles:
+        raise WiringError("there is nothing to run: name a team or an agent")
+    if singles and not team:
+        raise WiringError(
+            f"{singles[0].name} is one agent: name the team that it joins, with --team"
+        )
+    if other := next((each for each in teams if team and each.name != team), None):
+        raise WiringError(f"--team is for single agents, and {other.name} is a whole other team")
+    plug_ins = [(check_name(team or "", "team"), agent) for agent in singles]
+    for agent in singles:
+        contract_of(agent)
+    options = NatsOptions(nats or default_url(), prefix, credentials, tls_ca, tls_cert, tls_key)
+
+    async def process(stop: asyncio.Event) -> None:
+        async with (
+            connect(options) as backend,
+            Worker.open(backend, process_name(), teams, plug_ins) as worker,
+        ):
+            await first_of(stop.wait(), worker.register())
+            if stop.is_set():
+                return
+            worker.start()
+            log.info("ready", agents=[f"{s.team}.{s.agent.name}" for s in worker.stations])
+            task_status.started()
+            await first_of(stop.wait(), worker.tasks.failure())
+            log.info("draining")
+            await worker.drain(drain)
+        log.info("stopped")
+
+    await run_until_cancelled(process)

@@ -1,0 +1,133 @@
+"""Who may do what over HTTP."""
+
+import base64
+import binascii
+import hashlib
+import os
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Literal, get_args
+
+import msgspec
+from msgspec import Struct
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from caseboard_protocol.errors import Invalid
+
+Right = Literal["publish", "read", "operate"]
+
+_SHORTEST_TOKEN = 8
+_TOKEN_VARIABLE = "CASEBOARD_TOKEN"
+
+
+class _Entry(Struct, forbid_unknown_fields=True):
+    """One table of the tokens file. Its name is recorded as the giver of answers."""
+
+    rights: frozenset[Right]
+    token: str | None = None
+    token_env: str | None = None
+
+
+class Caller(Struct, frozen=True):
+    name: str
+    rights: frozenset[Right] = frozenset(get_args(Right))
+
+
+class Access:
+    def __init__(self, tokens: dict[str, Caller]) -> None:
+        # Looked up by hash, so that the time of a comparison says nothing about a token.
+        self._callers = {_hashed(token): caller for token, caller in tokens.items()}
+
+    @classmethod
+    def load(cls, file: Path | None) -> "Access":
+        """The file's tokens, and `CASEBOARD_TOKEN`, which has every right."""
+        tokens = [] if file is None else _read_tokens(Path(file))
+        if token := os.environ.get(_TOKEN_VARIABLE, "").strip():
+            tokens.append((token, Caller("operator")))
+        for token, caller in tokens:
+            if len(token) < _SHORTEST_TOKEN or not token.isascii():
+                raise Invalid(
+                    f"{caller.name}'s token needs {_SHORTEST_TOKEN} ASCII characters or more"
+                )
+        if len(dict(tokens)) < len(tokens):
+            raise Invalid("two names share one token; give each its own")
+        return cls(dict(tokens))
+
+    @property
+    def needs_token(self) -> bool:
+        return bool(self._callers)
+
+    def check_address(self, host: str) -> None:
+        if not self.needs_token and not is_loopback(host):
+            raise Invalid(
+                f"listening on {host} needs a token: set {_TOKEN_VARIABLE} or pass --tokens"
+            )
+
+    def require(self, request: Request, right: Right) -> Caller:
+        """Who is calling; 401 or 403 unless they have the right."""
+        # Browsers resend Basic credentials by themselves, so this holds with tokens too.
+        if request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+            raise HTTPException(403, "a page from another origin may not use this API")
+        if not self.needs_token:
+            _require_local(request)
+            return Caller("local")
+        caller = self._callers.get(_hashed(_token_in(request)))
+        if not caller:
+            detail = "send a valid token, as `Authorization: Bearer TOKEN`"
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        if right not in caller.rights:
+            raise HTTPException(403, f"{caller.name}'s token lacks the right to {right}")
+        return caller
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _require_local(request: Request) -> None:
+    """Without tokens, only being on this machine admits a caller, and a web page is not that."""
+    host = request.headers.get("host", "localhost")
+    name = host if host.endswith("]") else host.rsplit(":", 1)[0]
+    if not is_loopback(name):  # a stranger's name that resolves to 127.0.0.1
+        raise HTTPException(403, f"without a token, use localhost as the host, not {name[:80]}")
+    if request.headers.get("origin", f"http://{host}") != f"http://{host}":
+        raise HTTPException(403, "a page from another origin may not use this API")
+
+
+def _token_in(request: Request) -> str:
+    scheme, _, value = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":  # for senders that offer nothing else: the password is the token
+        try:
+            return base64.b64decode(value.strip()).decode("latin-1").partition(":")[2]
+        except (binascii.Error, ValueError):
+            return ""
+    return value.strip() if scheme.lower() == "bearer" else ""
+
+
+def _read_tokens(file: Path) -> list[tuple[str, Caller]]:
+    try:
+        tables = msgspec.toml.decode(file.read_text("utf-8-sig"))
+    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+        raise Invalid(f"cannot read the tokens in {file}: {error}") from None
+    tokens = []
+    for name, table in tables.items():
+        try:
+            entry = msgspec.convert(table, _Entry)
+        except msgspec.ValidationError as error:
+            raise Invalid(f"{file}: [{name}]: {error}") from None
+        token = entry.token or os.environ.get(entry.token_env or "")
+        if not token:
+            fix = f"set {entry.token_env}" if entry.token_env else "give it `token` or `token_env`"
+            raise Invalid(f"{file}: [{name}] has no token: {fix}")
+        tokens.append((token.strip(), Caller(name, entry.rights)))
+    if not tokens:
+        raise Invalid(f"{file} lists no tokens")
+    return tokens
+
+
+def _hashed(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()

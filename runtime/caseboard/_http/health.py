@@ -1,0 +1,55 @@
+"""`/healthz`: the process runs. `/readyz`: an event would be stored now."""
+
+import asyncio
+from contextlib import suppress
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from caseboard_protocol.errors import Unavailable
+
+from .._ports import Backend
+from .problems import json_response
+
+_PROBE_SECONDS = 2
+_FRESH_SECONDS = 0.25
+_PROBE = b" " * 1024
+
+
+class Health:
+    """These need no token, so however often they are called they cost four writes a second."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._probing = asyncio.Lock()
+        self._probed_at = 0.0
+        self._problem: str | None = None
+
+    def routes(self) -> list[Route]:
+        return [Route("/healthz", self.alive), Route("/readyz", self.ready)]
+
+    async def alive(self, _: Request) -> Response:
+        return json_response({"status": "alive"})
+
+    async def ready(self, _: Request) -> Response:
+        async with self._probing:
+            if self._backend.clock.now() - self._probed_at > _FRESH_SECONDS:
+                self._problem = await self._probe()
+                self._probed_at = self._backend.clock.now()
+        if self._problem:
+            raise Unavailable(self._problem)
+        return json_response({"status": "ready"})
+
+    async def _probe(self) -> str | None:
+        """A real write, since a server whose disk is full still answers everything else."""
+        backend = self._backend
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PROBE_SECONDS):
+                try:
+                    await backend.state.append(backend.names.state("probe"), _PROBE)
+                    await backend.events.head()
+                except Unavailable as error:
+                    return str(error)
+                return None
+        return f"NATS did not store a write in {_PROBE_SECONDS} s"

@@ -1,0 +1,64 @@
+"""Running the application on a socket, inside the daemon's own event loop."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from caseboard_protocol.errors import CaseboardError, Invalid
+
+_CLOSING_SECONDS = 2
+
+
+def parse_address(listen: str) -> tuple[str, int]:
+    host, colon, port = str(listen).rpartition(":")
+    if not (port.isascii() and port.isdigit()) or int(port) > 65535:
+        raise Invalid(f"bad address {listen!r}: write it as 127.0.0.1:8470")
+    return host.strip("[]") or ("0.0.0.0" if colon else "127.0.0.1"), int(port)
+
+
+def bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = str(error.strerror or error).partition(" (while")[0].lower()
+        raise CaseboardError(f"cannot listen on {host}:{port}: {cause}; pass --listen") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are the daemon's
+
+
+@asynccontextmanager
+async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=_CLOSING_SECONDS,
+    )
+    # Accepted sockets inherit this. Without it, a reply's body waits 40 ms behind its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    server = _Server(config)
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await running

@@ -1,0 +1,115 @@
+"""Keeping the index up with BOARD, and answering from it."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import structlog
+
+from caseboard_protocol import wire
+from caseboard_protocol.entries import Commit
+from caseboard_protocol.errors import CaseboardError, Invalid, NotFound, Unavailable
+
+from .._ports import Backend, Record, Respond, Tasks, insist
+from .._store.board import Board
+from . import queries
+from .database import open_database
+from .projection import Projection
+
+log = structlog.get_logger("caseboard")
+
+_queries: "msgspec.json.Decoder[wire.Query]" = msgspec.json.Decoder(wire.Query)
+_SMALL_BATCH = 512
+
+
+class Index:
+    def __init__(self, backend: Backend, database: sqlite3.Connection, tasks: Tasks) -> None:
+        self._backend, self._board, self.tasks = backend, Board(backend), tasks
+        self.database = database
+        (self._position,) = database.execute("SELECT position FROM progress").fetchone()
+        self._advanced: list[asyncio.Future[None]] = []
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, backend: Backend, folder: Path | None) -> AsyncIterator[Self]:
+        patience = backend.pace.lease
+        source = f"{backend.names.prefix} {await insist(backend, backend.board.created, patience)}"
+        head = await insist(backend, backend.board.head, patience)
+        with open_database(folder, source, head) as database:
+            async with Tasks() as tasks:
+                index = cls(backend, database, tasks)
+                tasks.spawn(index._follow())
+                subject = backend.names.query()
+                leave = await backend.bus.subscribe(
+                    subject, index._handle, queue="index", sole=True
+                )
+                try:
+                    yield index
+                finally:
+                    leave()
+
+    async def catch_up(self) -> None:
+        """Wait until the index has all that was stored before this call."""
+        backend, clock = self._backend, self._backend.clock
+        head, give_up_at = await backend.board.head(), clock.now() + backend.pace.poll
+        while self._position < head:
+            # The last messages may have been purged, and then there is nothing to wait for.
+            position = self._position
+            missing = await backend.board.first(">", position + 1)
+            if not missing or missing.seq > head:
+                return
+            if clock.now() > give_up_at:
+                raise Unavailable(
+                    f"the index is being built: {self._position:,} of {head:,} commits"
+                )
+            if self._position == position:
+                self._advanced.append(advanced := asyncio.get_running_loop().create_future())
+                await clock.within(backend.pace.poll, advanced, "the index")
+
+    async def _follow(self) -> None:
+        backend = self._backend
+        async with aclosing(backend.board.follow(">", self._position)) as batches:
+            async for batch in batches:
+                if not batch:
+                    continue
+                projection = Projection(self.database)
+                for record in batch:
+                    if commit := await self._open(record, projection.head_of(record.subject)):
+                        projection.add(record.subject, record.seq, commit)
+                projection.commit(batch[-1].seq)
+                self._position = batch[-1].seq
+                waiting, self._advanced = self._advanced, []
+                for future in waiting:
+                    if not future.done():
+                        future.set_result(None)
+                if len(batch) < _SMALL_BATCH and not waiting and backend.pace.batching:
+                    await backend.clock.sleep(backend.pace.batching)
+
+    async def _open(self, record: Record, head: int | None) -> Commit | None:
+        try:
+            return await insist(self._backend, partial(self._board.open, record, head))
+        except NotFound as error:  # purged by another daemon while we were reading
+            log.warning("a commit cannot be indexed", sequence=record.seq, error=str(error))
+            return None
+
+    def _handle(self, _: str, payload: bytes, respond: Respond) -> None:
+        async def serve() -> None:
+            outcome: object
+            try:
+                query = _queries.decode(payload)
+                await self.catch_up()
+                outcome = queries.answer(self.database, query)
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                outcome = Invalid(f"bad query: {error}")
+            except CaseboardError as error:
+                outcome = error
+            except sqlite3.Error as error:
+                outcome = CaseboardError(f"the index failed: {error}")
+            respond(wire.encode_reply(outcome))
+
+        self.tasks.spawn(serve())

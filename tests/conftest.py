@@ -1,0 +1,17 @@
+import pytest
+
+from tests.support.programs import program
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    """No test finds, or leaves, anything in the real user's data folder."""
+    for name in ("CASEBOARD_NATS", "CASEBOARD_DATA", "CASEBOARD_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("CASEBOARD_NATS_SERVER", str(program("nats-server")))

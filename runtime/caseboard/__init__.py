@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ._sdk.errors import PermanentError, TryAgain, WiringError
     from ._sdk.subjects import subject
     from ._sdk.team import Team
+    from ._teamfile.load import load_teams
 
 # Loaded on first use, so that the command line and a file of message types start quickly.
 _HOMES = {
@@ -36,6 +37,7 @@ _HOMES = {
     "TryAgain": "_sdk.errors",
     "WiringError": "_sdk.errors",
     "agent": "_sdk.agent",
+    "load_teams": "_teamfile.load",
     "serve": "_daemon.serve",
     "subject": "_sdk.subjects",
     "work": "_daemon.work",
@@ -69,6 +71,7 @@ __all__ = [
     "Usage",
     "WiringError",
     "agent",
+    "load_teams",
     "serve",
     "subject",
     "work",

@@ -1,0 +1,1 @@
+"""Teams as TOML files."""

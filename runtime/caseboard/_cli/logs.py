@@ -1,0 +1,78 @@
+"""The log, on stderr: readable on a terminal, and JSON lines anywhere else."""
+
+import logging
+import os
+import sys
+from typing import Any, Literal
+
+import msgspec
+import structlog
+from structlog.typing import EventDict, Processor
+
+from .output import inert
+
+LogLevel = Literal["debug", "info", "warning", "error"]
+
+_encoder = msgspec.json.Encoder(enc_hook=repr)
+
+
+def configure_logs(level: LogLevel) -> None:
+    """Set up structlog, and send the standard library's logging through it."""
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            # A plain traceback: a richer one would show local variables, which hold secrets.
+            structlog.processors.format_exc_info,
+            *(_for_people() if sys.stderr.isatty() else _for_machines()),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        cache_logger_on_first_use=True,
+    )
+    logging.basicConfig(handlers=[_Forward()], level=level.upper(), force=True)
+    logging.captureWarnings(True)
+    # Below warnings these narrate their routine, and some quote URLs or whole requests.
+    for name in ("asyncio", "httpcore", "httpcore2", "httpx", "httpx2", "nats", "uvicorn"):
+        logging.getLogger(name).setLevel(logging.ERROR if level == "error" else logging.WARNING)
+
+
+class _Forward(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._log = structlog.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = min(max(record.levelno // 10 * 10, logging.DEBUG), logging.CRITICAL)
+        try:
+            self._log.log(level, record.getMessage(), logger=record.name, exc_info=record.exc_info)
+        except Exception:
+            self.handleError(record)
+
+
+def _for_machines() -> list[Processor]:
+    def render(_: Any, __: str, event: EventDict) -> bytes:
+        try:
+            return _encoder.encode(event)
+        except (TypeError, ValueError, RecursionError):  # a log call must not fail its caller
+            return _encoder.encode({key: _text(value) for key, value in event.items()})
+
+    return [structlog.processors.TimeStamper("iso"), render]
+
+
+def _for_people() -> list[Processor]:
+    console = structlog.dev.ConsoleRenderer(
+        colors=not os.environ.get("NO_COLOR"),
+        pad_event_to=12,
+        sort_keys=False,
+        exception_formatter=structlog.dev.plain_traceback,
+    )
+
+    def render(logger: Any, name: str, event: EventDict) -> bytes:
+        return console(logger, name, {inert(k): _text(v) for k, v in event.items()}).encode()
+
+    return [structlog.processors.TimeStamper("%H:%M:%S", utc=False), render]
+
+
+def _text(value: object) -> object:
+    return value if isinstance(value, int | float | None) else inert(str(value))

@@ -1,0 +1,75 @@
+"""`caseboard serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from .._daemon import serve as daemon
+from .connection import LOCAL, Connection
+from .logs import LogLevel, configure_logs
+from .signals import until_signalled
+from .targets import load_teams
+from .units import Duration, Size
+
+
+def serve(
+    *targets: str,
+    listen: Annotated[str, Parameter(metavar="ADDRESS")] = "127.0.0.1:8470",
+    agents: Annotated[bool, Parameter(negative="--no-agents")] = True,
+    retention: Duration = 30 * daemon.DAY,
+    drain: Duration = 10,
+    tokens: Path | None = None,
+    hooks: Path | None = None,
+    fsync: Annotated[bool, Parameter(negative="--no-fsync")] = True,
+    max_store: Size = None,
+    replicas: int = 1,
+    log_level: LogLevel = "info",
+    connection: Connection = LOCAL,
+) -> object:
+    """Run the daemon.
+
+    Parameters
+    ----------
+    targets
+        Teams: module:attribute, file.py[:attribute], a .toml file or an installed team's name.
+        By default, triage.
+    listen
+        The HTTP address. Any but loopback needs a token.
+    agents
+        Whether to run the teams' agents here, or leave them to `caseboard work`.
+    retention
+        How long closed cases are kept.
+    drain
+        How long running turns get to finish after SIGTERM or SIGINT.
+    tokens
+        A TOML file of HTTP tokens and their rights.
+    hooks
+        A TOML file of webhook settings.
+    fsync
+        Whether the private server puts each write on disk before acknowledging it.
+    max_store
+        The private store's size limit, such as 10GB; by default 75% of the free disk.
+    replicas
+        Copies of each stream, in a NATS cluster.
+    log_level
+        The least that is logged.
+    """
+    configure_logs(log_level)
+    # Loaded before the event loop starts, so that a user's module may call asyncio.run.
+    teams = load_teams(targets or ["triage"])
+    return until_signalled(
+        daemon.serve(
+            *teams,
+            listen=listen,
+            agents=agents,
+            retention=retention,
+            drain=drain,
+            tokens=tokens,
+            hooks=hooks,
+            fsync=fsync,
+            max_store=max_store,
+            replicas=replicas,
+            **vars(connection),
+        )
+    )

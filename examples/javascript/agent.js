@@ -1,0 +1,19 @@
+// Joins the Python team in ../contract_review.py, and finds the deadlines in each contract.
+
+import { work } from "./worker.js";
+
+const spec = {
+  name: "deadlines",
+  on: ["contract.clauses"],
+  posts: ["contract.deadlines"],
+  reads: ["contract.>"],
+  cited: ["contract.deadlines"],
+};
+
+const findDeadlines = (clauses) => clauses.filter((text) => /\bdue\b|\bwithin \d+/i.test(text));
+
+await work("contracts", spec, async ([input], turn) => {
+  const [contract] = await turn.read(["contract.received"]);
+  const deadlines = await turn.step("find", findDeadlines, input.body.clauses);
+  return [{ subject: "contract.deadlines", body: { deadlines }, sources: [contract.id] }];
+});

@@ -16,10 +16,15 @@ def key_of(paths: tuple[str, ...], body: Any) -> dict[str, str]:
     """The key's parts that are present. Null and "" are absent; 42 and "42" are the same."""
     key = {}
     for path in paths:
-        values = (_at(body, choice.strip()) for choice in path.split("|"))
-        if (value := next((v for v in values if v is not None and v != ""), None)) is not None:
+        if (value := value_at(body, path)) is not None:
             key[path] = _as_text(value)
     return key
+
+
+def value_at(body: Any, path: str) -> Any:
+    """The value at a dotted path, or None. `a|b` takes the first that is present."""
+    values = (_at(body, choice.strip()) for choice in path.split("|"))
+    return next((value for value in values if value is not None and value != ""), None)
 
 
 def lane_of(team: str, event: Event) -> str:

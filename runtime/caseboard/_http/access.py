@@ -6,14 +6,15 @@ import hashlib
 import os
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from caseboard_protocol.errors import Invalid
+
+from .tables import Text, convert, from_environment, read_tables
 
 Right = Literal["publish", "read", "operate"]
 
@@ -21,12 +22,12 @@ _SHORTEST_TOKEN = 8
 _TOKEN_VARIABLE = "CASEBOARD_TOKEN"
 
 
-class _Entry(Struct, forbid_unknown_fields=True):
+class _Entry(Struct):
     """One table of the tokens file. Its name is recorded as the giver of answers."""
 
-    rights: frozenset[Right]
-    token: str | None = None
-    token_env: str | None = None
+    rights: Annotated[frozenset[Right], Meta(description='a list of "publish", "read", "operate"')]
+    token: Text = ""
+    token_env: Text = ""
 
 
 class Caller(Struct, frozen=True):
@@ -64,15 +65,21 @@ class Access:
                 f"listening on {host} needs a token: set {_TOKEN_VARIABLE} or pass --tokens"
             )
 
-    def require(self, request: Request, right: Right) -> Caller:
-        """Who is calling; 401 or 403 unless they have the right."""
+    def require(self, request: Request, right: Right, *, in_url: bool = False) -> Caller:
+        """Who is calling; 401 or 403 unless they have the right.
+
+        in_url: also take `?access_token=`, for senders that can set no header.
+        """
         # Browsers resend Basic credentials by themselves, so this holds with tokens too.
         if request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
             raise HTTPException(403, "a page from another origin may not use this API")
         if not self.needs_token:
             _require_local(request)
             return Caller("local")
-        caller = self._callers.get(_hashed(_token_in(request)))
+        token = _token_in(request)
+        if in_url and not token:
+            token = request.query_params.get("access_token", "")
+        caller = self._callers.get(_hashed(token))
         if not caller:
             detail = "send a valid token, as `Authorization: Bearer TOKEN`"
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -109,24 +116,18 @@ def _token_in(request: Request) -> str:
 
 
 def _read_tokens(file: Path) -> list[tuple[str, Caller]]:
-    try:
-        tables = msgspec.toml.decode(file.read_text("utf-8-sig"))
-    except (OSError, UnicodeError, msgspec.DecodeError) as error:
-        raise Invalid(f"cannot read the tokens in {file}: {error}") from None
-    tokens = []
-    for name, table in tables.items():
-        try:
-            entry = msgspec.convert(table, _Entry)
-        except msgspec.ValidationError as error:
-            raise Invalid(f"{file}: [{name}]: {error}") from None
-        token = entry.token or os.environ.get(entry.token_env or "")
-        if not token:
-            fix = f"set {entry.token_env}" if entry.token_env else "give it `token` or `token_env`"
-            raise Invalid(f"{file}: [{name}] has no token: {fix}")
-        tokens.append((token.strip(), Caller(name, entry.rights)))
+    tokens = list(read_tables(file, "tokens", _token_of).values())
     if not tokens:
         raise Invalid(f"{file} lists no tokens")
     return tokens
+
+
+def _token_of(name: str, table: dict[str, Any]) -> tuple[str, Caller]:
+    entry = convert(table, _Entry)
+    token = entry.token or (entry.token_env and from_environment("token_env", entry.token_env))
+    if not token:
+        raise Invalid("it has no token: give it `token` or `token_env`")
+    return token.strip(), Caller(name, entry.rights)
 
 
 def _hashed(token: str) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
+from urllib.parse import quote
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -37,9 +38,8 @@ async def on_error(request: Request, error: Exception) -> Response:
         return problem(_STATUSES.get(error.code, 500), str(error))
     if isinstance(error, HTTPException):
         unrouted = error.detail == HTTPStatus(error.status_code).phrase
-        detail = (
-            f"there is no {request.method} {request.url.path[:200]}" if unrouted else error.detail
-        )
+        path = quote(request.scope["path"][:200])
+        detail = f"there is no {request.method} {path}" if unrouted else error.detail
         return problem(error.status_code, detail, error.headers)
     return problem(500, "the daemon failed on this request; its log has the cause")
 

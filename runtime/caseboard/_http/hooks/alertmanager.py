@@ -17,7 +17,7 @@ _LINKS = ("dashboard", "panel", "silence", "image")
 def read(delivery: Delivery, ignore_labels: Sequence[str]) -> list[Outgoing]:
     body = delivery.json()
     envelope = folded(body) if isinstance(body, dict) else {"alerts": body}
-    if "alerts" not in envelope or not isinstance(envelope["alerts"], list | None):
+    if body is None or "alerts" not in envelope or not isinstance(envelope["alerts"], list | None):
         raise Invalid("the body must be a notification with a list `alerts`, or a list of alerts")
     cut = text(envelope.get("truncatedalerts")).strip()
     truncated = int(cut) if cut.isdecimal() and len(cut) < 16 else 0

@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from caseboard_protocol import bodies
-from caseboard_protocol.errors import TooLarge
+from caseboard_protocol.errors import Invalid, TooLarge
+from caseboard_protocol.subjects import REJECTED, check_subject
 
 from ..._store.events import Outgoing, check
 
@@ -20,10 +21,6 @@ class Delivery(Struct, frozen=True):
     body: bytes
     headers: Mapping[str, str]  # names in lower case
     at: float
-
-    @property
-    def media_type(self) -> str:
-        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     def json(self) -> Any:
         return bodies.parse(self.body)
@@ -52,6 +49,10 @@ def event(
 
 def dead_letter(subject: str, item: object, error: str, identity: object = None) -> Outgoing:
     """An item that cannot be read. Sent again with the same identity, it is a duplicate."""
+    try:
+        check_subject(subject)
+    except Invalid:
+        subject = REJECTED  # nobody can be listening for it, so every team reports it
     name = digest([error, identity or item])
     return Outgoing(subject, Raw(msgspec.json.encode(item)), name, error=error)
 

@@ -27,6 +27,10 @@ def shown(value: Any) -> str:
     return repr(text(value)[:80])
 
 
+def media_type(value: Any) -> str:
+    return text(value).partition(";")[0].strip().lower()
+
+
 def mapping(value: Any, name: str) -> dict[str, Any]:
     if isinstance(value, dict):
         return value

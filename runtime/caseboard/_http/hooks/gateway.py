@@ -1,0 +1,60 @@
+"""The routes under /v1/hooks: admit a sender, read its delivery, store the events."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from caseboard_protocol.errors import NotFound
+
+from ..._client.remote import Remote
+from ..access import Access
+from ..problems import json_response, read_body
+from .delivery import Delivery
+from .settings import Hook, read_hooks
+
+# Prometheus adds the last ending by itself, when it is told that a hook is an Alertmanager.
+_ENDINGS = ("", "/", "/api/v2/alerts")
+# A larger delivery is read in a thread, so that a storm does not stall open cases.
+_INLINE_BYTES = 128 * 1024
+_SHOWN_ERRORS = 10
+
+
+class Hooks:
+    def __init__(self, hooks: dict[str, Hook]) -> None:
+        self._hooks = hooks
+
+    @classmethod
+    def load(cls, file: Path | None) -> "Hooks":
+        """The built-in hooks, with the file's changes and additions."""
+        return cls(read_hooks(file))
+
+    def routes(self, remote: Remote, access: Access) -> list[Route]:
+        handle, methods = partial(self._handle, remote, access), ["POST", "PUT", "OPTIONS"]
+        return [Route(f"/v1/hooks/{{name}}{end}", handle, methods=methods) for end in _ENDINGS]
+
+    async def _handle(self, remote: Remote, access: Access, request: Request) -> Response:
+        name = request.path_params["name"]
+        hook = self._hooks.get(name)
+        if hook and hook.signature:
+            hook.signature.require_header(request.headers)
+        else:
+            access.require(request, "publish", in_url=True)
+        if not hook:
+            raise NotFound(f"there is no hook {name[:80]!r} (hooks: {', '.join(self._hooks)})")
+        if request.method == "OPTIONS":  # the handshake of CloudEvents' webhook specification
+            allowed = {"Allow": "POST", "WebHook-Allowed-Origin": "*", "WebHook-Allowed-Rate": "*"}
+            return Response(headers=allowed)
+        body = await read_body(request)
+        delivery = Delivery(name, body, request.headers, remote.backend.clock.now())
+        if hook.signature:
+            hook.signature.verify(delivery)
+        small = len(body) <= _INLINE_BYTES
+        events = hook.read(delivery) if small else await asyncio.to_thread(hook.read, delivery)
+        await remote.publish(events)
+        errors = [event.error for event in events if event.error]
+        reply = {"stored": len(events) - len(errors), "rejected": len(errors)}
+        return json_response({**reply, "errors": errors[:_SHOWN_ERRORS]}, 202)

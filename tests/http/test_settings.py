@@ -1,0 +1,104 @@
+"""The hooks file and the tokens file."""
+
+import codecs
+import json
+
+import pytest
+
+from caseboard._http.access import Access
+from caseboard._http.hooks import Hooks
+from caseboard._http.hooks.delivery import Delivery
+from caseboard._http.hooks.settings import read_hooks
+from caseboard_protocol.errors import Invalid
+
+ALERT = '[a]\nstatus = "{s}"\nfingerprint = "{id}"\n'
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "settings.toml"
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("[a", "not valid TOML"),
+        ('ignore_labels = ["x"]', "`ignore_labels` is not in a table"),
+        ("[alertmanager]\nignore_label = []", "did you mean `ignore_labels`?"),
+        ('[alertmanager]\nignore_labels = "x"', 'set `ignore_labels` to a list, like ["replica"]'),
+        ("[Grafana]", "write it as [grafana]"),
+        ('["a b"]', "bad hook name"),
+        ("[a]", "[a]: set `format` to one of"),
+        ('[a]\nformat = "nagios"', "set `format` to one of"),
+        ('[github]\nsecret = "hunter2"', "did you mean `secret_env`?"),
+        ('[github]\nsecret_env = "hunter2"', "must be the name of an environment variable"),
+        ('[github]\nsecret_env = "UNSET_SECRET"', "names UNSET_SECRET, which is empty"),
+        ('[github]\nsignature_header = "X"', "set `secret_env`"),
+        ('[cloudevents]\nsecret_env = "PATH"', "there is no key `secret_env`"),
+        (ALERT + 'secret_env = "PATH"', "set `signature_header`"),
+        (ALERT + 'labels = {x = "{a"}', "`labels.x` has a stray brace"),
+        (ALERT + "labels = {x = 1}", "set `labels` to a table of templates"),
+        (ALERT + 'starts_at = "time"', 'for a path, write "{time}"'),
+        ('[a]\nstatus = "state"\nfingerprint = "{id}"', 'for a path, write "{state}"'),
+        ('[a]\nstatus = "{s}"', "set `fingerprint` or `labels`"),
+        ('[a]\nsubject = "my jobs"', "bad subject"),
+        ('[a]\nsubject = ""', "bad subject"),
+    ],
+)
+def test_a_mistake_in_the_hooks(file, text, says):
+    file.write_text(text)
+    with pytest.raises(Invalid) as raised:
+        Hooks.load(file)
+    assert str(file) in str(raised.value)
+    assert says in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("", "lists no tokens"),
+        ('[a]\ntoken = "hunter2hunter2"', "[a]: set `rights` to a list of"),
+        ('[a]\ntoken = "hunter2hunter2"\nrights = ["write"]', '"publish", "read", "operate"'),
+        ('[a]\nrights = ["read"]', "give it `token` or `token_env`"),
+        ('[a]\nrights = ["read"]\ntoken_env = "hunter2hunter2"', "name of an environment variable"),
+        ('[a]\nrights = ["read"]\ntoken = "hunter2"', "8 ASCII characters"),
+        ("".join(f'[{n}]\nrights = []\ntoken = "hunter2hunter2"\n' for n in "ab"), "share one"),
+    ],
+)
+def test_a_mistake_in_the_tokens(file, text, says):
+    file.write_text(text)
+    with pytest.raises(Invalid) as raised:
+        Access.load(file)
+    assert says in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_missing_file(file):
+    with pytest.raises(Invalid, match="No such file"):
+        Hooks.load(file)
+
+
+def read(file, text, body):
+    file.write_bytes(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
+    return read_hooks(file)["a"].read(Delivery("a", json.dumps(body).encode(), {}, 0))
+
+
+def test_a_second_hook_of_a_built_in_format(file):
+    (event,) = read(file, '[a]\nformat = "Grafana"', [{"labels": {"x": "y"}}])
+    assert json.loads(bytes(event.body))["source"] == "a"
+
+
+def test_each_reads_a_list_inside_the_body(file):
+    text = ALERT + 'each = "{found}"\nfiring = ["*"]\nresolved = [true]\nignored = ["skip"]'
+    found = [{"s": "Skip", "id": 0}, {"s": True, "id": 1}, {"s": False, "id": 2}]
+    subjects = [event.subject for event in read(file, text, {"found": found})]
+    assert subjects == ["alert.firing", "alert.resolved"]
+    with pytest.raises(Invalid, match="`each`"):
+        read(file, text, {})
+
+
+def test_a_senders_text_is_never_read_as_a_template(file):
+    text = '[a]\nsubject = "job"\nbody = "<{x}>"\nentity = "{y}"'
+    (event,) = read(file, text, {"x": "{y}", "y": 5})
+    assert (bytes(event.body), event.entity, event.id) == (b'"<{y}>"', "5", None)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from .errors import CaseboardError
-from .messages import Blob, DeadLetter, Event, Message, Reason, Step, Usage
+from .messages import Blob, DeadLetter, Event, Message, Note, Reason, Step, Usage
 from .spec import TeamSpec
 
 FORMAT = 1
@@ -34,6 +34,7 @@ class Opened(_Entry):
     inherited: list[Message[Raw]] = []
     last_seen: dict[str, float] = {}
     steps: list[Step[Raw]] = []
+    sampled: bool | None = None  # whether the sender records its trace
 
 
 class Ending(_Entry):
@@ -51,6 +52,12 @@ class Concluded(_Entry):
 
 class Closed(_Entry):
     reason: Reason
+
+
+class Noted(_Entry):
+    """This may follow `Closed`, for as long as the case is its lane's latest."""
+
+    note: Note
 
 
 # Messages. Every entry that puts one on the board is a `Posted`.
@@ -190,6 +197,7 @@ Entry = (
     | Ending
     | Concluded
     | Closed
+    | Noted
     | Posted
     | Joined
     | Fired

@@ -124,6 +124,15 @@ class DeadLetter(Struct, frozen=True):
     redriven: str | None = None  # the case in which it was tried again
 
 
+class Note(Struct, frozen=True):
+    """A person's remark on a case. No agent sees it."""
+
+    id: str
+    author: str
+    at: float
+    text: str
+
+
 class Origin(Struct, frozen=True):
     """What a redriven turn takes along from its closed case."""
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from .messages import DeadLetter, Message, Reason, State, Step, Usage
+from .messages import DeadLetter, Message, Note, Reason, State, Step, Usage
 from .spec import AgentSpec
 
 TurnState = Literal["waiting", "running", "backoff", "finished", "voided", "dead"]
@@ -50,6 +50,7 @@ class CaseSummary(Struct, frozen=True, kw_only=True):
     previous: str | None  # the case before this one with the same key
     parent: str | None  # the case whose dead letter this one redrives
     result: Any  # in a list, a result over 64 KiB is None
+    subject: str | None = None  # of its first event
 
 
 class Case(CaseSummary, frozen=True, kw_only=True):
@@ -60,6 +61,22 @@ class Case(CaseSummary, frozen=True, kw_only=True):
     usage: Usage
     turns: list[Turn]
     steps: list[Step[Any]]
+    notes: list[Note] = []
+
+
+class Scorecard(Struct, frozen=True):
+    """An agent's turns in a variant's closed cases; with no agent, those cases themselves."""
+
+    team: str
+    variant: str | None
+    agent: str | None
+    count: int
+    outcomes: dict[str, int]  # by a turn's last state, or a case's reason
+    success_rate: float | None  # voided turns and cancelled cases count neither way
+    retries: int
+    median_seconds: float | None
+    p95_seconds: float | None
+    usage: Usage  # in all
 
 
 class AgentStatus(Struct, frozen=True):

@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, Struct
 
 from .bodies import NULL
 from .errors import CaseboardError, error_for
-from .messages import Blob, Message, State, Usage
+from .messages import Blob, Message, Reason, State, Usage
 from .spec import AgentSpec
 
 VERSION = 1
@@ -57,6 +57,7 @@ class Start(_Tagged):
     key: dict[str, str]
     variant: str | None
     inputs: list[Message[Raw]] | None  # None when they are large: fetch them with `Read`
+    sampled: bool | None = None  # the flag in the sender's traceparent, if there was one
 
 
 class Probe(_Tagged):
@@ -184,6 +185,15 @@ class Cancel(_Tagged):
     case_id: str
 
 
+class Note(_Tagged):
+    """The sender makes up `id`, so that a repeated request adds nothing."""
+
+    case_id: str
+    id: Label
+    text: str
+    by: Label
+
+
 class Redrive(_Tagged):
     """Answered with the id of the case in which the turn runs again."""
 
@@ -204,7 +214,7 @@ class Remove(_Tagged):
     agent: Name
 
 
-ControlRequest = Answer | Cancel | Redrive | Await | Agents | Remove
+ControlRequest = Answer | Cancel | Note | Redrive | Await | Agents | Remove
 
 
 # From anyone to an index.
@@ -220,6 +230,7 @@ class Cases(_Tagged):
     prefix: str | None = None  # of the id
     limit: PageSize = 100
     after: str | None = None
+    reason: Reason | None = None
 
 
 class DeadLetters(_Tagged):
@@ -235,9 +246,14 @@ class Asks(_Tagged):
     after: str | None = None
 
 
+class Scorecards(_Tagged):
+    team: str | None = None
+    days: Annotated[int, Meta(ge=1, le=100_000)] | None = None  # UTC days, today included
+
+
 class Listing(Struct):
     items: list[Raw]
     next: str | None = None  # the last item's id, if there are more: pass it as `after`
 
 
-Query = Cases | DeadLetters | Asks
+Query = Cases | DeadLetters | Asks | Scorecards

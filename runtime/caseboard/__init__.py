@@ -11,7 +11,7 @@ from caseboard_protocol.errors import (
     NotFound,
     Unavailable,
 )
-from caseboard_protocol.messages import Closing, DeadLetter, Entity, Message, Step, Usage
+from caseboard_protocol.messages import Closing, DeadLetter, Entity, Message, Note, Step, Usage
 from caseboard_protocol.spec import Limits
 from caseboard_protocol.views import AgentStatus, Ask, Case, CaseSummary, Turn
 
@@ -61,6 +61,7 @@ __all__ = [
     "Limits",
     "Message",
     "NotFound",
+    "Note",
     "PermanentError",
     "Serving",
     "Step",

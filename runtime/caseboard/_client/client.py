@@ -148,6 +148,10 @@ class Client:
         """Start closing a case. Raises `Conflict` if it has ended for another reason."""
         await self._remote.cancel(case_id)
 
+    async def note(self, case_id: str, text: str, *, by: str | None = None) -> None:
+        """Leave a remark for people. Raises `Conflict` once a newer case has the same key."""
+        await self._remote.note(case_id, text, by or user_name())
+
     async def redrive(self, dead_letter_id: str) -> str:
         """Try the turn again, and return the id of the case in which it runs."""
         return await self._remote.redrive(dead_letter_id)

@@ -1,5 +1,6 @@
 """Every operation of a client, with bodies left as raw JSON."""
 
+import secrets
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -19,6 +20,7 @@ from caseboard_protocol.subjects import check_name
 from caseboard_protocol.views import AgentStatus, Case
 
 from .._core.correlation import redrive_lane
+from .._core.state import CaseLog
 from .._core.view import view
 from .._ports import Backend, NoResponders, insist
 from .._store.board import Board
@@ -78,6 +80,11 @@ class Remote:
     async def cancel(self, case_id: str) -> None:
         await self.control(locate(case_id).team, wire.Cancel(case_id))
 
+    async def note(self, case_id: str, text: str, by: str, note_id: str | None = None) -> str:
+        request = wire.Note(case_id, note_id or secrets.token_hex(12), text, by)
+        await self.control(locate(case_id).team, request)
+        return request.id
+
     async def redrive(self, letter_id: str) -> str:
         team = locate(letter_id, "dead letter").team
         return msgspec.json.decode(await self.control(team, wire.Redrive(letter_id)), type=str)
@@ -134,8 +141,11 @@ class Remote:
                     return
 
     async def _case(self, case_id: str) -> Case:
-        log, blobs = await self.board.case(case_id), self.board.blobs
-        case = view(log)
+        return await self.whole(await self.board.case(case_id))
+
+    async def whole(self, log: CaseLog) -> Case:
+        """The view of a case, with its large bodies fetched."""
+        case, blobs = view(log), self.board.blobs
         messages = await blobs.fill_all(case.messages)
         bodies: dict[str | None, Any] = {message.id: message.body for message in messages}
         letters = case.dead_letters

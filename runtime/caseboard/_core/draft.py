@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from caseboard_protocol.entries import Closed, Commit, Entry
+from caseboard_protocol.entries import Closed, Commit, Entry, Noted
 from caseboard_protocol.messages import Usage
 
 from .evolve import evolve
@@ -33,8 +33,9 @@ class Draft:
 
     @property
     def sealed(self) -> bool:
-        """A commit concerns one case, so nothing follows the entry that closes it."""
-        return bool(self.entries) and type(self.entries[-1]) is Closed
+        """A commit concerns one case, so nothing follows its closing, or a note after that."""
+        last = type(self.entries[-1]) if self.entries else None
+        return last is Closed or (last is Noted and not self.lane.active)
 
     @property
     def spent(self) -> Usage | None:

@@ -58,6 +58,11 @@ def _taken(lane: Lane, entry: e.Joined | e.Repeated | e.Unmatched, at: float) ->
         _dequeue(lane)
 
 
+def _noted(lane: Lane, entry: e.Noted, at: float) -> None:
+    if lane.case:  # not among the case's entries, each of which restarts `linger`
+        lane.case.notes[entry.note.id] = entry.note
+
+
 def _dequeue(lane: Lane) -> None:
     event = lane.queue.popleft()
     lane.seen_in_queue.discard((event.subject, event.id or ""))
@@ -245,6 +250,7 @@ def _skipped(case: CaseLog, entry: e.Skipped, at: float) -> None:
 def _started(case: CaseLog, entry: e.Started, at: float) -> None:
     turn = case.turns[entry.turn_id]
     turn.attempt, turn.worker, turn.due = entry.attempt, entry.worker, at + turn.agent.timeout
+    turn.attempt_at = at
     if turn.started_at is None:
         turn.started_at, turn.snapshot = at, len(case.board)
         case.last_snapshot_at = at
@@ -334,6 +340,7 @@ def _settle(case: CaseLog, turn: TurnLog, key: str, spent: Usage) -> None:
 _ON_LANE: dict[type, Callable[[Lane, Any, float], None]] = {
     e.Opened: _opened,
     e.Queued: _queued,
+    e.Noted: _noted,
     e.Joined: _taken,
     e.Repeated: _taken,
     e.Unmatched: _taken,

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Raw, Struct
 
 from caseboard_protocol.entries import Asked, Delayed, Entry, Opened
-from caseboard_protocol.messages import DeadLetter, Event, Message, Reason, State, Step, Usage
+from caseboard_protocol.messages import DeadLetter, Event, Message, Note, Reason, State, Step, Usage
 from caseboard_protocol.spec import AgentSpec, TeamSpec
 from caseboard_protocol.views import TurnState
 
@@ -46,6 +46,7 @@ class TurnLog(Struct, eq=False):
     due: float = 0  # when the attempt times out, or the backoff ends
     snapshot: int = 0  # the length of the board at the first start
     started_at: float | None = None
+    attempt_at: float = 0  # when the latest attempt started
     ended_at: float | None = None
     error: str | None = None
     posts: list[str] = []
@@ -72,6 +73,7 @@ class CaseLog:
         self.key = opened.key
         self.previous = opened.previous
         self.parent_span = opened.parent_span
+        self.sampled = opened.sampled
         self.redrives = opened.redrives
         self.wiring = wiring_of(opened.spec)
         self.limits = opened.spec.limits
@@ -114,6 +116,7 @@ class CaseLog:
 
         self.steps: dict[str, Step[Raw]] = {}
         self.used = self.reserved = NOTHING
+        self.notes: dict[str, Note] = {}
 
     @property
     def spec(self) -> TeamSpec:

@@ -1,6 +1,7 @@
 """A case as its readers see it. Bodies are still raw JSON, and large ones references."""
 
 from caseboard_protocol.bodies import NULL
+from caseboard_protocol.spec import EVENT
 from caseboard_protocol.subjects import CLOSING, DEAD_LETTER
 from caseboard_protocol.views import Ask, Case, Turn
 
@@ -59,4 +60,6 @@ def view(case: CaseLog) -> Case:
             for turn in case.turns.values()
         ],
         steps=list(case.steps.values()),
+        notes=list(case.notes.values()),
+        subject=next((m.subject for m in case.board[case.inherited :] if m.author == EVENT), None),
     )

@@ -7,7 +7,9 @@ from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 
-_SCHEMA = """
+from . import scorecards
+
+_SCHEMA = f"""
 CREATE TABLE progress (source TEXT, position INTEGER);
 CREATE TABLE lanes (
     subject TEXT PRIMARY KEY, head INTEGER, base INTEGER, mark INTEGER, live INTEGER, at REAL
@@ -15,9 +17,10 @@ CREATE TABLE lanes (
 CREATE INDEX finished_lanes ON lanes (at) WHERE NOT live;
 CREATE TABLE cases (
     seq INTEGER PRIMARY KEY, id TEXT UNIQUE, subject TEXT, team TEXT, state TEXT,
-    closed_at REAL, last_seq INTEGER, data BLOB
+    reason TEXT, closed_at REAL, last_seq INTEGER, data BLOB
 );
 CREATE INDEX cases_by_team ON cases (team, seq);
+CREATE INDEX cases_by_reason ON cases (reason, seq);
 CREATE INDEX unclosed_cases ON cases (seq) WHERE state != 'closed';
 CREATE INDEX closed_cases ON cases (closed_at);
 CREATE VIRTUAL TABLE words USING fts5 (text);
@@ -29,6 +32,7 @@ CREATE TABLE asks (seq INTEGER PRIMARY KEY, id TEXT UNIQUE, case_id TEXT, team T
 CREATE INDEX asks_by_case ON asks (case_id);
 CREATE TABLE blobs (subject TEXT, seq INTEGER, name TEXT, PRIMARY KEY (subject, seq, name));
 CREATE INDEX blobs_by_name ON blobs (name);
+{scorecards.SCHEMA}
 """
 
 

@@ -12,7 +12,7 @@ import msgspec
 import structlog
 
 from caseboard_protocol import wire
-from caseboard_protocol.entries import Commit
+from caseboard_protocol.entries import Commit, Opened
 from caseboard_protocol.errors import CaseboardError, Invalid, NotFound, Unavailable
 
 from .._ports import Backend, Record, Respond, Tasks, insist
@@ -20,6 +20,7 @@ from .._store.board import Board
 from . import queries
 from .database import open_database
 from .projection import Projection
+from .tally import Score, Tally
 
 log = structlog.get_logger("caseboard")
 
@@ -33,6 +34,7 @@ class Index:
         self.database = database
         (self._position,) = database.execute("SELECT position FROM progress").fetchone()
         self._advanced: list[asyncio.Future[None]] = []
+        self._tallies: dict[str, Tally] = {}  # of the open cases
 
     @classmethod
     @asynccontextmanager
@@ -79,8 +81,11 @@ class Index:
                     continue
                 projection = Projection(self.database)
                 for record in batch:
-                    if commit := await self._open(record, projection.head_of(record.subject)):
-                        projection.add(record.subject, record.seq, commit)
+                    commit = await self._open(record)
+                    if commit and projection.follows(record.subject, commit):
+                        projection.add(
+                            record.subject, record.seq, commit, await self._score(commit)
+                        )
                 projection.commit(batch[-1].seq)
                 self._position = batch[-1].seq
                 waiting, self._advanced = self._advanced, []
@@ -90,12 +95,33 @@ class Index:
                 if len(batch) < _SMALL_BATCH and not waiting and backend.pace.batching:
                     await backend.clock.sleep(backend.pace.batching)
 
-    async def _open(self, record: Record, head: int | None) -> Commit | None:
+    async def _open(self, record: Record) -> Commit | None:
         try:
-            return await insist(self._backend, partial(self._board.open, record, head))
+            return await insist(self._backend, partial(self._board.open, record, None))
         except NotFound as error:  # purged by another daemon while we were reading
             log.warning("a commit cannot be indexed", sequence=record.seq, error=str(error))
             return None
+
+    async def _score(self, commit: Commit) -> Score | None:
+        """The case's score, if this commit closes it."""
+        case_id = commit.case_id or ""
+        if not commit.start and any(type(entry) is Opened for entry in commit.entries):
+            self._tallies[case_id] = Tally()
+        if tally := self._tallies.get(case_id):
+            tally.add(commit)
+        if not commit.closes:
+            return None
+        if tally := self._tallies.pop(case_id, None):
+            return tally.score()
+        # It opened before this process began. Reading it once spares storing tallies as they grow.
+        try:
+            history = await insist(self._backend, partial(self._board.history, case_id))
+        except NotFound:
+            return None
+        tally = Tally()
+        for _, earlier in history:
+            tally.add(earlier)
+        return tally.score()
 
     def _handle(self, _: str, payload: bytes, respond: Respond) -> None:
         async def serve() -> None:
@@ -103,7 +129,7 @@ class Index:
             try:
                 query = _queries.decode(payload)
                 await self.catch_up()
-                outcome = queries.answer(self.database, query)
+                outcome = queries.answer(self.database, query, self._backend.clock.now())
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 outcome = Invalid(f"bad query: {error}")
             except CaseboardError as error:

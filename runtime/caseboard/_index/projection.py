@@ -12,7 +12,11 @@ from caseboard_protocol import entries as e
 from caseboard_protocol.messages import DeadLetter, Message
 from caseboard_protocol.views import Ask, CaseSummary
 
+from . import scorecards
+from .tally import Score
+
 _SEARCHED_CHARACTERS = 8000  # of a case's events; as many again of its result
+_SEARCHED_IN_A_NOTE = 1000
 
 
 class _Row(Struct):
@@ -20,7 +24,12 @@ class _Row(Struct):
     subject: str
     summary: CaseSummary
     text: str
-    last_seq: int = 0
+    last_seq: int
+
+    def columns(self) -> tuple[object, ...]:
+        case = self.summary
+        filters = case.team, case.state, case.reason, case.closed_at
+        return self.seq, case.id, self.subject, *filters, self.last_seq, _encode(case)
 
 
 class Projection:
@@ -30,17 +39,18 @@ class Projection:
         self._database = database
         self._lanes: dict[str, tuple[int, e.Commit]] = {}
         self._cases: dict[str, _Row] = {}
+        self._scores: dict[int, Score] = {}
 
-    def head_of(self, subject: str) -> int | None:
-        """The lane's last commit, if it is live. A finished one may have been purged since."""
+    def follows(self, subject: str, commit: e.Commit) -> bool:
+        """Whether a commit is new to its lane, allowing for what another daemon has purged."""
         if subject in self._lanes:
-            seq, commit = self._lanes[subject]
-            return seq if commit.live else None
-        query = "SELECT head FROM lanes WHERE subject = ? AND live"
-        row = self._database.execute(query, (subject,)).fetchone()
-        return row[0] if row else None
+            last = self._lanes[subject][0], self._lanes[subject][1].at
+        else:
+            last = self._execute("SELECT head, at FROM lanes WHERE subject = ?", subject).fetchone()
+        return not last or commit.prev >= last[0] or (not commit.prev and commit.at > last[1])
 
-    def add(self, subject: str, seq: int, commit: e.Commit) -> None:
+    def add(self, subject: str, seq: int, commit: e.Commit, score: Score | None) -> None:
+        """`score` comes with the commit that closes a case."""
         self._lanes[subject] = seq, commit
         for name in e.blobs_in(commit):
             self._execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", subject, seq, name)
@@ -53,6 +63,8 @@ class Projection:
             elif type(entry) in _OF_INTEREST and (row := self._row(commit.case_id)):
                 self._apply(row, entry, posted, commit.at)
                 row.last_seq = seq
+                if score and type(entry) is e.Closed:
+                    self._scores[row.seq] = score
 
     def commit(self, position: int) -> None:
         self._database.executemany(
@@ -60,23 +72,18 @@ class Projection:
             [(s, seq, c.base, c.mark, c.live, c.at) for s, (seq, c) in self._lanes.items()],
         )
         self._database.executemany(
-            "INSERT OR REPLACE INTO cases VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (r.seq, s.id, r.subject, s.team, s.state, s.closed_at, r.last_seq, _encode(s))
-                for r, s in ((row, row.summary) for row in self._cases.values())
-            ],
+            "INSERT OR REPLACE INTO cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [row.columns() for row in self._cases.values()],
         )
         self._database.executemany(
             "INSERT OR REPLACE INTO words (rowid, text) VALUES (?, ?)",
             [(row.seq, row.text) for row in self._cases.values()],
         )
+        scorecards.add(self._database, self._scores)
         self._execute("UPDATE progress SET position = ?", position)
         self._database.commit()
 
     def _open(self, subject: str, seq: int, entry: e.Opened, at: float) -> None:
-        known = "SELECT 1 FROM cases WHERE id = ?"
-        if entry.case_id in self._cases or self._execute(known, entry.case_id).fetchone():
-            return  # a stray copy of an old commit
         summary = CaseSummary(
             id=entry.case_id,
             team=entry.spec.name,
@@ -101,8 +108,13 @@ class Projection:
     ) -> None:
         case = row.summary
         match entry:
-            case e.Joined(message) if len(row.text) < _SEARCHED_CHARACTERS:
-                row.text = f"{row.text} {_words(message)}"[:_SEARCHED_CHARACTERS]
+            case e.Joined(message):
+                if case.subject is None:
+                    row.summary = replace(case, subject=message.subject)
+                if len(row.text) < _SEARCHED_CHARACTERS:
+                    row.text = f"{row.text} {_words(message)}"[:_SEARCHED_CHARACTERS]
+            case e.Noted(note):
+                row.text += " " + note.text[:_SEARCHED_IN_A_NOTE]
             case e.Ending(reason):
                 row.summary = replace(case, state="closing", reason=reason)
                 self._execute("DELETE FROM asks WHERE case_id = ?", case.id)
@@ -137,13 +149,13 @@ class Projection:
     def _row(self, case_id: str | None) -> _Row | None:
         if case_id and case_id not in self._cases:
             query = (
-                "SELECT seq, subject, data, text FROM cases JOIN words ON words.rowid = seq "
-                "WHERE id = ? AND state != 'closed'"
+                "SELECT seq, subject, data, text, last_seq "
+                "FROM cases JOIN words ON words.rowid = seq WHERE id = ?"
             )
             if found := self._execute(query, case_id).fetchone():
-                seq, subject, data, text = found
+                seq, subject, data, text, last_seq = found
                 summary = msgspec.json.decode(data, type=CaseSummary)
-                self._cases[case_id] = _Row(seq, subject, summary, text)
+                self._cases[case_id] = _Row(seq, subject, summary, text, last_seq)
         return self._cases.get(case_id or "")
 
     def _execute(self, statement: str, *values: object) -> sqlite3.Cursor:
@@ -155,6 +167,7 @@ _OF_INTEREST = {
     e.Ending,
     e.Concluded,
     e.Closed,
+    e.Noted,
     e.Asked,
     e.Answered,
     e.DeadLettered,

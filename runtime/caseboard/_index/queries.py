@@ -4,16 +4,22 @@ import re
 import sqlite3
 from typing import Any
 
+import msgspec
 from msgspec import Raw
 
 from caseboard_protocol import wire
 from caseboard_protocol.errors import Invalid
 
+from . import scorecards
+
 _MAX_WORDS = 32
 _PAGE_BYTES = 8 * 1024 * 1024
 
 
-def answer(database: sqlite3.Connection, query: wire.Query) -> wire.Listing:
+def answer(database: sqlite3.Connection, query: wire.Query, now: float) -> wire.Listing:
+    if isinstance(query, wire.Scorecards):
+        cards = scorecards.read(database, query, now)
+        return wire.Listing([Raw(msgspec.json.encode(card)) for card in cards])
     table = {wire.Cases: "cases", wire.DeadLetters: "letters", wire.Asks: "asks"}[type(query)]
     source, order = table, "seq DESC"
     conditions: dict[str, Any] = {"team = ?": query.team}
@@ -23,6 +29,7 @@ def answer(database: sqlite3.Connection, query: wire.Query) -> wire.Listing:
         # Spelt so that SQLite can use the small index of unclosed cases.
         unclosed = query.state not in (None, "closed")
         conditions["state != 'closed' AND state = ?" if unclosed else "state = ?"] = query.state
+        conditions["reason = ?"] = query.reason
         conditions["id >= ?"] = query.prefix
         conditions["id < ?"] = query.prefix and query.prefix + "\U0010ffff"
         if words := _match(query):

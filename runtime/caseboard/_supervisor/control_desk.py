@@ -9,7 +9,7 @@ from caseboard_protocol.errors import CaseboardError, NotFound, Unavailable
 from caseboard_protocol.messages import MAX_BATCH
 from caseboard_protocol.views import Case
 
-from .._core import asks, failures, lifecycle
+from .._core import asks, failures, lifecycle, notes
 from .._core.correlation import redrive_lane
 from .._core.draft import Draft
 from .._core.state import CaseLog
@@ -57,6 +57,13 @@ class ControlDesk:
             case wire.Cancel(case_id):
                 return await self._lanes.run_on_case(
                     case_id, lambda draft, case: draft.apply(lifecycle.cancel(case))
+                )
+            case wire.Note(case_id):
+                return await self._lanes.run_on_case(
+                    case_id,
+                    lambda draft, case: draft.apply(
+                        notes.add(draft.lane, case, request, draft.now)
+                    ),
                 )
             case wire.Redrive(letter_id):
                 return await self._redrive(letter_id)

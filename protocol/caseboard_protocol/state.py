@@ -17,6 +17,7 @@ class Lease(Struct, frozen=True):
 class Registration(Struct, frozen=True):
     """`state.team.<team>`: the team as its last supervisor had it."""
 
+    epoch: int
     variants: list[TeamSpec]
     plugged_in: list[AgentSpec] = []
 
@@ -24,6 +25,7 @@ class Registration(Struct, frozen=True):
 class Roster(Struct, frozen=True):
     """`state.roster.<team>`: a summary of BOARD up to `position`, so a takeover reads little."""
 
+    epoch: int = 0
     position: int = 0
     lanes: list[str] = []  # at least every live one
     spilled: Blob | None = None  # the lanes, when they are too many to fit

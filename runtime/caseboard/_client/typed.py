@@ -29,7 +29,7 @@ class Typing:
             self._declared[subject] = kinds
         for kind in kinds:
             with suppress(msgspec.ValidationError):
-                value = msgspec.json.decode(body, type=kind)
+                value: Any = msgspec.json.decode(body, type=kind)
                 # Of several types for one subject, take none that would lose a field.
                 if len(kinds) == 1 or _fields(body) <= _fields(msgspec.json.encode(value)):
                     return value

@@ -100,6 +100,8 @@ class Pace(Struct, frozen=True):
     poll: float = 5  # the same, for a request that waits on purpose
     pause: float = 0.05  # after a failure; it doubles, up to a second
     batching: float = 0.05  # for the index to collect commits
+    # Commits between rosters; or one per live lane if that is more, so each costs the same.
+    roster: int = 2000
 
 
 class Backend(Struct, frozen=True):

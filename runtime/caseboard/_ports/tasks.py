@@ -17,14 +17,15 @@ class Tasks:
     """
 
     def __init__(self) -> None:
-        self._running: set[asyncio.Task[None]] = set()
+        # Ordered, so that a simulation replays exactly.
+        self._running: dict[asyncio.Task[None], None] = {}
         self._errors: list[BaseException] = []
         self._failed = asyncio.Event()
         self.closed = False
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.get_running_loop().create_task(work)
-        self._running.add(task)
+        self._running[task] = None
         task.add_done_callback(self._done)
         if self.closed:
             task.cancel()
@@ -39,7 +40,7 @@ class Tasks:
         raise self._errors[0]
 
     def _done(self, task: asyncio.Task[None]) -> None:
-        self._running.discard(task)
+        del self._running[task]
         if not task.cancelled() and (error := task.exception()):
             self.fail(error)
 

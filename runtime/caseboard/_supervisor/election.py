@@ -31,6 +31,7 @@ class Candidate:
         self._observers = observers
         self._document = Document(backend, Lease, "lease", role.name)
         self._lease: Lease | None = None  # while we hold it
+        self._written_at = 0.0
         self.team = role.name
         self.supervisor: Supervisor | None = None
         self.settled = asyncio.Event()  # it supervises, or knows that another daemon does
@@ -62,7 +63,7 @@ class Candidate:
             with suppress(Unavailable, Deposed):
                 await self._renew(self._lease, None, self.supervisor)
                 if self.supervisor.shared.ready.is_set():
-                    await self.supervisor.lanes.save_roster(least=0)
+                    await self.supervisor.lanes.save_roster(final=True)
         self._lease = self.supervisor = None
 
     async def _win(self) -> Lease:
@@ -77,7 +78,7 @@ class Candidate:
                 if clock.now() - since >= pace.lease or await self._is_gone(lease.holder):
                     # With the time in it, an epoch grows even past a restored backup's.
                     epoch = max(lease.epoch + 1, int(clock.now() * 1000))
-                    await self._document.write(won := Lease(self._holder, epoch, lease.checkpoint))
+                    await self._write(won := Lease(self._holder, epoch, lease.checkpoint))
                     return won
                 self.settled.set()
             except Stale:
@@ -112,14 +113,20 @@ class Candidate:
 
     async def _keep(self, lease: Lease, supervisor: Supervisor) -> NoReturn:
         while True:
+            supervisor.shared.lease_renewed(self._written_at)
             await self._backend.clock.sleep(self._backend.pace.heartbeat)
             await insist(self._backend, lambda: self._renew(lease, self._holder, supervisor))
+
+    async def _write(self, lease: Lease) -> None:
+        asked_at = self._backend.clock.now()
+        await self._document.write(lease)
+        self._written_at = asked_at
 
     async def _renew(self, lease: Lease, holder: str | None, supervisor: Supervisor) -> None:
         while True:
             try:
                 renewed = replace(lease, holder=holder, checkpoint=supervisor.feed.checkpoint)
-                return await self._document.write(renewed)
+                return await self._write(renewed)
             except Stale:
                 # An earlier renewal of ours may have been stored without our hearing of it.
                 revision = self._document.revision

@@ -26,8 +26,8 @@ class Holdings:
         self._shared, self._waiter, self._lose = shared, waiter, lose
         self._room = False
         self._attempts: dict[str, Attempt] = {}
-        self._lines: set[str] = set()  # the agents for which it waits
-        self._case_id: str | None = None
+        self._lines: dict[str, None] = {}  # the agents for which it waits
+        self._case: CaseLog | None = None
         self._used = self._reserved = NOTHING
 
     def claim_room(self) -> bool:
@@ -48,9 +48,11 @@ class Holdings:
     def match_budget(self, lane: Lane, *, loaded: bool = False) -> None:
         case, world = lane.case, self._shared.world
         used, reserved = (case.used, case.reserved) if case else (NOTHING, NOTHING)
-        if case and case.id != self._case_id:
-            # What a case had used when we loaded it is in the day's total already.
-            self._case_id, self._used = case.id, used if loaded else NOTHING
+        if loaded:  # what the store says was used is in the day's total already
+            self._used = used
+        elif case is not self._case:
+            self._used = NOTHING
+        self._case = case
         if used is not self._used or reserved is not self._reserved:
             world.used_today = world.used_today + used - self._used
             world.reserved = world.reserved + reserved - self._reserved
@@ -73,7 +75,7 @@ class Holdings:
         self.match_slots(draft.lane)
         case, crew = draft.lane.case, self._shared.crew
         for agent in list(case.waiting) if case else ():
-            self._lines.add(agent)
+            self._lines[agent] = None
             line = crew.pool(agent).line
             while case and (turn := first_waiting(case, agent)):
                 if not (worker := line.claim(self._waiter)):
@@ -81,7 +83,7 @@ class Holdings:
                 draft.apply(results.start(turn, worker.id))
                 self._hold(turn, worker)
         for agent in [agent for agent in self._lines if not case or agent not in case.waiting]:
-            self._lines.remove(agent)
+            del self._lines[agent]
             crew.pool(agent).line.leave(self._waiter)
 
     def send_starts(self, case: CaseLog) -> None:
@@ -110,4 +112,5 @@ class Holdings:
             case.key,
             case.spec.variant,
             None if large else inputs,
+            case.sampled,
         )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from caseboard_protocol.entries import decode_commit
 from caseboard_protocol.errors import CaseboardError, NotFound
@@ -23,7 +24,6 @@ from .shared import Shared, day_of
 T = TypeVar("T")
 
 _LOADS_AT_ONCE = 64
-_COMMITS_PER_ROSTER = 2000  # or one per live lane, if that is more: then it costs O(1) a commit
 _LANES_INLINE = 20_000
 
 
@@ -98,25 +98,28 @@ class Lanes:
         for runner in sorted(self, key=lambda r: r.lane.queue[0].position if r.lane.queue else 0):
             runner.wake()
 
-    async def save_roster(self, *, least: int = _COMMITS_PER_ROSTER) -> None:
+    async def save_roster(self, *, final: bool = False) -> None:
         shared = self._shared
         # Read first: any lane with a commit up to here is by then either in memory or finished.
         head = await shared.backend.board.head()
-        if head - self._roster.position < max(least, len(self._runners) if least else 1):
+        least = 1 if final else max(shared.backend.pace.roster, len(self._runners))
+        if head - self._roster.position < least:
             return
         lanes, spilled = list(self._runners), None
         day, spent = shared.day, shared.world.used_today
         if len(lanes) > _LANES_INLINE:
             lanes, spilled = [], await shared.board.blobs.put(msgspec.json.encode(lanes), "roster")
-        before, roster = self._roster, Roster(head, lanes, spilled, day, spent)
-        await self._document.overwrite(roster)
+        before, roster = self._roster, Roster(shared.epoch, head, lanes, spilled, day, spent)
+        await shared.write(self._document, roster)
         self._roster = roster
         if before.spilled:
             await shared.board.blobs.delete(before.spilled.name)
 
     async def _live_lanes(self) -> set[str]:
         shared, board = self._shared, self._shared.backend.board
-        roster = await self._document.read() or Roster()
+        roster = replace(await shared.claim(self._document) or Roster(), epoch=shared.epoch)
+        # Before our first commit, or a deposed supervisor could still sum up a board it never saw.
+        await shared.write(self._document, roster)
         lanes = set(roster.lanes)
         if roster.spilled:
             try:

@@ -27,7 +27,7 @@ class Registry:
 
     async def load(self) -> None:
         async def merge() -> None:
-            stored = await self._document.read()
+            stored = await self._shared.claim(self._document)
             others = stored.plugged_in if stored else []
             await self._store({spec.name: spec for spec in others if spec.name not in self._own})
 
@@ -85,7 +85,8 @@ class Registry:
                     )
 
     async def _store(self, plugged_in: dict[str, AgentSpec]) -> None:
-        await self._document.overwrite(Registration(self._variants, list(plugged_in.values())))
+        registration = Registration(self._shared.epoch, self._variants, list(plugged_in.values()))
+        await self._shared.write(self._document, registration)
         self._plugged_in = plugged_in
         self._shared.world.variants = [
             replace(spec, agents=(*spec.agents, *plugged_in.values())) for spec in self._variants

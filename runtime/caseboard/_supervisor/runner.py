@@ -88,7 +88,8 @@ class Runner:
             raise Deposed(f"lane {lane.id} has a commit from a later supervisor")
         self.lane, self._chain = lane, chain
         self._known = self._fresh = True
-        self.holdings.match_room(lane)
+        if lane.active or not self._in_doubt:  # an unanswered commit may yet open its case
+            self.holdings.match_room(lane)
         self.holdings.match_slots(lane)
         self.holdings.match_budget(lane, loaded=True)
 
@@ -125,6 +126,7 @@ class Runner:
         shared = self._shared
         if not self._known:
             await self.load()
+        await shared.leased()
         lane, chain, fresh = self.lane, self._chain, self._fresh
         self._fresh = False
         adopting = lane.live and chain.epoch < shared.epoch

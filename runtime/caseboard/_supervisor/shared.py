@@ -2,16 +2,21 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import TypeVar
 
-from caseboard_protocol.errors import CaseboardError
+from caseboard_protocol.errors import CaseboardError, Unavailable
 from caseboard_protocol.spec import TeamSpec
+from caseboard_protocol.state import Registration, Roster
 
 from .._core.state import NOTHING, World
-from .._ports import Backend, Tasks
+from .._ports import Backend, Stale, Tasks
 from .._store.board import Board
+from .._store.documents import Document
 from .crew import Crew
 from .line import Line
 from .observer import Observer
+
+Fenced = TypeVar("Fenced", Registration, Roster)
 
 _LANES_AT_ONCE = 256
 _DAY = 24 * 3600
@@ -41,6 +46,18 @@ class Shared:
         self.ready = asyncio.Event()  # every live lane is loaded, so the counts are true
         self.turnstile = asyncio.Semaphore(_LANES_AT_ONCE)
         self.day = day_of(self.clock.now())
+        self._leased_until = 0.0
+        self._renewed = asyncio.Event()
+
+    def lease_renewed(self, asked_at: float) -> None:
+        self._leased_until = asked_at + self.backend.pace.lease
+        self._renewed.set()
+
+    async def leased(self) -> None:
+        """Wait out a lapsed lease. Each lane is fenced anyway, but team-wide counts are not."""
+        while self.clock.now() >= self._leased_until:
+            self._renewed.clear()
+            await self._renewed.wait()
 
     def now(self) -> float:
         now = self.clock.now()
@@ -51,6 +68,26 @@ class Shared:
     def hold_hearing(self) -> None:
         """We may have missed reports. Let workers repeat them before anything times out."""
         self.world.hearing_until = self.clock.now() + self.backend.pace.hearing
+
+    async def write(self, document: Document[Fenced], value: Fenced) -> None:
+        """Replace one of the team's documents, unless a later supervisor has written it."""
+        while True:
+            revision = document.revision
+            try:
+                return await document.write(value)
+            except Stale:
+                current = await document.read()
+                if current and current.epoch > self.epoch:
+                    document.revision = revision
+                    self.tasks.fail(deposed := Deposed("a later supervisor has taken over"))
+                    raise Unavailable(str(deposed)) from None
+
+    async def claim(self, document: Document[Fenced]) -> Fenced | None:
+        """Read a document that we are about to write."""
+        current = await document.read()
+        if current and current.epoch > self.epoch:
+            raise Deposed("a later supervisor has taken over")
+        return current
 
     def _take_room(self) -> bool | None:
         if self.open_cases >= self.world.variants[0].max_open:

@@ -12,7 +12,8 @@ from caseboard_protocol.messages import EVENT_SECONDS, MAX_BATCH
 from caseboard_protocol.state import Lease
 
 from .._ports import Backend
-from .._store.blobs import Blobs, kind_and_time
+from .._store.blobs import kind_and_time
+from .._store.board import Board
 from .._store.documents import Document
 from .index import Index
 
@@ -32,7 +33,8 @@ SELECT subject, head, base, mark, live, at, 0 FROM lanes WHERE NOT live AND at <
 class Retention:
     def __init__(self, backend: Backend, index: Index, seconds: float) -> None:
         self._backend, self._index, self._seconds = backend, index, seconds
-        self._database, self._blobs = index.database, Blobs(backend)
+        self._database, self._board = index.database, Board(backend)
+        self._blobs = self._board.blobs
 
     async def run(self) -> NoReturn:
         while True:
@@ -56,9 +58,12 @@ class Retention:
             if subject in done:
                 continue
             done.add(subject)
-            if live:  # it needs everything from its base
-                if last_expired < base:
-                    await self._purge(subject, last_expired + 1)
+            if live:
+                lane, _ = await self._board.load(team, subject.rpartition(".")[2])
+                # A queued event may lie among an old case's commits, and never before the base.
+                await self._purge(
+                    subject, min(last_expired + 1, base) if lane.queue else last_expired + 1
+                )
             elif at < cutoff:
                 # Its last commit is all that stops its events from entering again after a restart.
                 if mark // MAX_BATCH <= checkpoints[team]:

@@ -1,0 +1,118 @@
+"""A real cluster, a steady load, and the audit of what became of it."""
+
+import asyncio
+import json
+from collections import Counter
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
+from pathlib import Path
+
+import anyio
+import nats
+
+from caseboard import Client, Unavailable
+from tests.faults.teams import Job, Total
+from tests.support.daemon import eventually
+from tests.support.servers import NatsServer, free_port
+
+TEAMS = Path(__file__).with_name("teams.py")
+
+
+def effects(folder):
+    file = folder / "effects"
+    return file.read_text().splitlines() if file.exists() else []
+
+
+async def off_loop(call, *args):
+    """Starting and stopping processes blocks, and the load must go on meanwhile."""
+    return await anyio.to_thread.run_sync(call, *args)
+
+
+@contextmanager
+def cluster(folder, suite):
+    """Three servers, by name."""
+    ports = [free_port() for _ in range(3)]
+    routes = ", ".join(f"'nats://127.0.0.1:{port}'" for port in ports)
+    with ExitStack() as stack:
+        servers = {}
+        for number, port in enumerate(ports):
+            name = f"n{number}"
+            peers = f"cluster {{name: c, listen: '127.0.0.1:{port}', routes: [{routes}]}}"
+            config = f"server_name: {name}\n{peers}"
+            servers[name] = stack.enter_context(
+                NatsServer(folder / name, config=config, suite=suite)
+            )
+        yield servers
+
+
+def urls(servers):
+    return ",".join(server.url for server in servers.values())
+
+
+async def jetstream(url, operation, body=None):
+    """One call to the JetStream API, as an operator would make it."""
+    connection = await nats.connect(url.split(","))
+    try:
+        data = json.dumps(body).encode() if body else b""
+        return json.loads((await connection.request(f"$JS.API.{operation}", data, 10)).data)
+    finally:
+        await connection.close()
+
+
+async def patiently(call):
+    while True:
+        try:
+            return await call()
+        except Unavailable:
+            await anyio.sleep(0.1)
+
+
+class Load:
+    """Numbered jobs, each sent until it is acknowledged."""
+
+    def __init__(self, client):
+        self.client, self.sent, self.sending = client, 0, True
+
+    async def send(self, total, interval, pause):
+        while self.sending and self.sent < total:
+            job = Job(self.sent, pause)
+            await patiently(lambda job=job: self.client.publish(job, id=str(job.n)))
+            self.sent += 1
+            await anyio.sleep(interval)
+
+    async def audit(self, folder):
+        """None lost, none doubled, none stuck."""
+
+        async def listed():
+            cases = []
+            while page := await patiently(
+                partial(self.client.cases, limit=1000, after=cases[-1].id if cases else None)
+            ):
+                cases += page
+            closed = all(case.state == "closed" for case in cases)
+            return cases if closed and len(cases) >= self.sent else None
+
+        summaries = await eventually(listed, 120)
+        assert len(summaries) == self.sent
+        numbers = []
+        for start in range(0, self.sent, 50):
+            reads = [self.client.case(each.id) for each in summaries[start : start + 50]]
+            for case in await asyncio.gather(*reads):
+                n = case.messages[0].body.n
+                assert (case.reason, case.result) == ("resolved", Total(2 * n + 1))
+                assert len(case.messages) == 6
+                numbers.append(n)
+        assert sorted(numbers) == list(range(self.sent))
+        assert set(Counter(effects(folder)).values()) == {1}, "an attempt ran twice"
+
+
+@asynccontextmanager
+async def load(url, *, total=10**9, interval=0.05, pause=0.2):
+    """Jobs flow during the block. With a `total`, leaving it waits until all are sent."""
+    async with Client(url) as client:
+        flow = Load(client)
+        flow.sender = asyncio.create_task(flow.send(total, interval, pause))
+        try:
+            yield flow
+        finally:
+            flow.sender.cancel()

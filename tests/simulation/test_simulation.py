@@ -1,0 +1,83 @@
+"""The promises under seeded faults. `python -m tests.simulation SEED` replays a failure."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from caseboard._core.state import Lane
+from caseboard._memory.stream import Stream
+from caseboard._supervisor.feed import Feed
+from tests.simulation.invariants import check
+from tests.simulation.scenario import Run
+
+# The last two once crossed max_open: by an unanswered commit, and by a supervisor that woke late.
+QUICK = [*range(20), 369, 820]
+BLOCKS = [range(first, first + 20) for first in range(20, 300, 20)]
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [QUICK, *(pytest.param(block, marks=pytest.mark.slow) for block in BLOCKS)],
+    ids=lambda seeds: f"from-{seeds[0]}",
+)
+async def test_the_promises_hold(seeds):
+    most_supervisors = 0
+    for seed in seeds:
+        try:
+            run = await Run(seed).play()
+            check(run)
+        except Exception as error:
+            error.add_note(f"replay it with: python -m tests.simulation {seed}")
+            raise
+        most_supervisors = max(most_supervisors, run.most_supervisors)
+    assert most_supervisors == 2, "no seed had two live supervisors"
+
+
+def test_a_seed_replays_exactly_in_another_process():
+    def commits(hash_seed):
+        command = [sys.executable, "-m", "tests.simulation", "7"]
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        output = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=True
+        )
+        return [line for line in output.stdout.splitlines() if " epoch " in line]
+
+    first = commits("1")
+    assert len(first) > 20
+    assert commits("2") == first
+
+
+def no_fence(monkeypatch):
+    append = Stream.append
+
+    def unconditional(self, subject, data, expect, headers):
+        return append(
+            self, subject, data, None if ".board." in subject and expect else expect, headers
+        )
+
+    monkeypatch.setattr(Stream, "append", unconditional)
+
+
+def acknowledge_before_commit(monkeypatch):
+    monkeypatch.setattr(Feed, "checkpoint", property(lambda self: self._read))
+
+
+def no_duplicate_check(monkeypatch):
+    monkeypatch.setattr(Lane, "holds", lambda self, key: False)
+
+
+@pytest.mark.parametrize(
+    ("plant", "symptom"),
+    [
+        (no_fence, "twice|two open cases|exactly once"),
+        pytest.param(acknowledge_before_commit, "lost", marks=pytest.mark.slow),
+        (no_duplicate_check, "duplicate"),
+    ],
+)
+async def test_it_catches_a_planted_bug(plant, symptom, monkeypatch):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=symptom):
+        for seed in range(300):
+            check(await Run(seed).play())

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
+from typing import Any
 
 from nats.aio.msg import Msg
 
@@ -32,14 +34,19 @@ class NatsBus:
             if (payload := assembler.add(message)) is not None:
                 handler(message.subject, payload, partial(self._respond, message.reply))
 
+        def receive_directly(*delivery: Any) -> None:
+            # Not in the sender's context, or one turn's log fields would spread to other cases.
+            context.copy().run(handler, *delivery)
+
+        context = copy_context()
         leave = await self._connection.subscribe(subject, receive, queue)
         if sole:
-            self._sole[subject] = handler
+            self._sole[subject] = receive_directly
             self._shortcuts.clear()
 
         def unsubscribe() -> None:
             leave()
-            if self._sole.get(subject) is handler:
+            if self._sole.get(subject) is receive_directly:
                 del self._sole[subject]
                 self._shortcuts.clear()
 
@@ -75,8 +82,8 @@ class NatsBus:
 
     def _respond(self, reply: str, payload: bytes) -> None:
         # NATS does not check a reply subject against its sender's rights, so a request could
-        # otherwise borrow ours to write to the board.
-        if reply.startswith("_INBOX"):
+        # otherwise borrow ours to write to the board. The server gives `_R_` to other accounts.
+        if reply.startswith(("_INBOX", "_R_.")):
             self._publish(reply, payload)
 
     def _publish(self, subject: str, payload: bytes, reply: str = "") -> None:

@@ -27,7 +27,9 @@ Outcome = Literal[
     "opened", "joined", "repeat", "queued", "duplicate", "unmatched", "rejected", "replayed"
 ]
 
-_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-.+")
+_TRACEPARENT = re.compile(
+    r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2}).*"
+)
 
 
 def arrive(lane: Lane, event: Event, now: float, world: World, room: bool) -> Rule[Outcome]:
@@ -111,7 +113,8 @@ def _opening(lane: Lane, event: Event, spec: TeamSpec, now: float) -> Opened:
     case_id = ids.case_id(lane.team, lane.id, serial)
     opened = Opened(case_id, ids.digest(case_id)[:32], spec, event.key)
     if sender := _TRACEPARENT.fullmatch((event.traceparent or "").strip().lower()):
-        opened.trace_id, opened.parent_span = sender.groups()
+        opened.trace_id, opened.parent_span, flags = sender.groups()
+        opened.sampled = bool(int(flags, 16) & 1)
     if before:
         opened.previous = before.id
         if before.cut_short:

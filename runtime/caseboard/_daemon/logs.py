@@ -35,4 +35,4 @@ class CaseLogger(Observer):
                 case DeadLettered(message):
                     letter = msgspec.json.decode(message.body, type=DeadLetter)
                     details = {"id": letter.id, "agent": letter.agent, "error": letter.error}
-                    self._log.error("dead letter", **details, **ids)
+                    self._log.error("dead letter", **details, turn_id=letter.turn_id, **ids)

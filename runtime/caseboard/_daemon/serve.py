@@ -19,8 +19,11 @@ from .._http.hooks import Hooks
 from .._http.server import bind, parse_address, serving, url_of
 from .._index.retention import Retention
 from .._nats import NatsOptions, connect
-from .._sdk.team import Team, by_name
+from .._sdk.team import Team, by_name, spec_of
 from .._server import private_server, user_folder
+from .._telemetry.counts import Counts
+from .._telemetry.metrics import Metrics
+from .._telemetry.tracing import Tracing
 from .._worker import process_name
 from .lifetime import first_of, run_until_cancelled
 from .logs import CaseLogger
@@ -83,6 +86,7 @@ async def serve(
     async def daemon(stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
+            counts, tracing = Counts(), await enter(Tracing())
             listener = stack.enter_context(bind(host, port))
             url = nats or await enter(private_server(folder, fsync=fsync, max_store=max_store))
             options = NatsOptions(url, prefix, credentials, tls_ca, tls_cert, tls_key)
@@ -94,11 +98,13 @@ async def serve(
                     teams,
                     agents=agents,
                     index_folder=_index_folder(folder),
-                    observers=[CaseLogger()],
+                    observers=[CaseLogger(), counts, tracing],
                 )
             )
+            tracing.start()
             node.tasks.spawn(Retention(backend, node.index, retention).run())
-            app = create_app(Remote(backend, _GATEWAY_PATIENCE), access, senders)
+            metrics = Metrics(backend, access, counts, node.candidates, map(spec_of, teams))
+            app = create_app(Remote(backend, _GATEWAY_PATIENCE), access, senders, metrics.routes())
             async with serving(app, listener):
                 log.info("ready", url=url_of(listener), nats=options.shown, teams=names)
                 task_status.started(Serving(url_of(listener), url))

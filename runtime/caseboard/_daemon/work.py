@@ -16,6 +16,7 @@ from .._nats import NatsOptions, connect
 from .._sdk.agent import Agent, contract_of
 from .._sdk.errors import WiringError
 from .._sdk.team import Team, by_name
+from .._telemetry.tracing import Tracing
 from .._worker import Worker, process_name
 from .lifetime import first_of, run_until_cancelled
 
@@ -56,9 +57,11 @@ async def work(
 
     async def process(stop: asyncio.Event) -> None:
         async with (
+            Tracing() as tracing,
             connect(options) as backend,
             Worker.open(backend, process_name(), teams, plug_ins) as worker,
         ):
+            tracing.start()
             await first_of(stop.wait(), worker.register())
             if stop.is_set():
                 return

@@ -19,6 +19,7 @@ from caseboard_protocol import wire
 from caseboard_protocol.errors import Invalid
 from caseboard_protocol.messages import Step, Usage
 
+from . import spans
 from .errors import PermanentError, TryAgain
 from .subjects import encode
 
@@ -41,7 +42,8 @@ async def call(function: Callable[..., Any], *args: Any) -> Any:
 
 
 class Steps:
-    def __init__(self, start: wire.Start, link: Link) -> None:
+    def __init__(self, start: wire.Start, link: Link, *, replaying: bool = False) -> None:
+        self._may_have_records = replaying or start.attempt > 1
         self._attempt = start.case_id, start.turn_id, start.attempt
         self._link = link
         self._occurrences: Counter[str] = Counter()
@@ -58,13 +60,15 @@ class Steps:
         if not isinstance(name, str) or not 0 < len(name) <= _MAX_NAME:
             raise PermanentError(f"a step needs a name of at most {_MAX_NAME} characters")
         key = self._key(name, function, args)
-        step: Step[Raw] | None = None
-        if reserve or self._attempt[2] > 1:  # on a first attempt there is no record to find
-            begun = await self._link(wire.Begin(*self._attempt, key, reserve or Usage()))
-            step = msgspec.json.decode(begun, type=Step[Raw] | None)
-        step = step or await self._perform(
-            name, key, partial(call, function, *args), reserve, usage
-        )
+        with spans.current.step(name) as on_record:
+            found: Step[Raw] | None = None
+            if reserve or self._may_have_records:
+                begun = await self._link(wire.Begin(*self._attempt, key, reserve or Usage()))
+                found = msgspec.json.decode(begun, type=Step[Raw] | None)
+            step = found or await self._perform(
+                name, key, partial(call, function, *args), reserve, usage
+            )
+            on_record(step, found is not None)
         # Decoded even when fresh, so that a first run and a retry see the very same value.
         try:
             kind = _return_type(function) if returns is None else returns

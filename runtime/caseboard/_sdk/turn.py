@@ -5,14 +5,16 @@ from traceback import format_exception
 from typing import Any
 
 from msgspec import Struct
+from structlog.contextvars import bind_contextvars
 
 from caseboard_protocol import wire
 from caseboard_protocol.errors import BudgetExceeded, Conflict
 
+from . import spans
 from .agent import AnyAgent, contract_of
 from .context import Context
 from .errors import PermanentError, TryAgain
-from .steps import Link, call
+from .steps import Link, Steps, call
 
 _MAX_ERROR = 2000
 
@@ -25,21 +27,44 @@ class Seat(Struct, frozen=True):
     shared: Any = None
 
 
-async def run_turn(seat: Seat, start: wire.Start, link: Link) -> wire.Result | wire.Failure:
-    contract = contract_of(seat.agent)
-    signature = contract.signature
-    ctx = Context(start, contract, link, seat.types, seat.shared)
+async def run_turn(
+    seat: Seat, start: wire.Start, link: Link, *, replaying: bool = False
+) -> wire.Result | wire.Failure:
+    """Give it a task of its own: from here on, whatever the task logs carries the turn's ids."""
+    ctx = context_for(seat, start, link, replaying=replaying)
+    bind_contextvars(
+        agent=seat.agent.name,
+        case_id=start.case_id,
+        trace_id=start.trace_id,
+        turn_id=start.turn_id,
+        attempt=start.attempt,
+    )
     try:
-        inputs = start.inputs or (await ctx._fetch("inputs", None)).messages
-        ctx.inputs = [contract.decode(message) for message in inputs]
-        values = list(ctx.inputs) if signature.wants_envelope else [m.body for m in ctx.inputs]
-        args = [values if signature.gathers else values[0], *[ctx] * signature.wants_context]
-        ctx._outbox.returned(await call(seat.agent.handler, *args))
+        with spans.current.turn(start, seat.agent.name):
+            return await handle(seat, ctx)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError from None
         return _failure(ctx, error)
-    return wire.Result(start.case_id, start.turn_id, start.attempt, ctx._outbox.posts)
+
+
+def context_for(seat: Seat, start: wire.Start, link: Link, *, replaying: bool) -> Context:
+    ctx = Context(start, contract_of(seat.agent), link, seat.types, seat.shared)
+    if replaying:
+        ctx._steps = Steps(start, link, replaying=True)
+    return ctx
+
+
+async def handle(seat: Seat, ctx: Context) -> wire.Result:
+    """Call the handler, and raise what it raises."""
+    contract = ctx._contract
+    signature = contract.signature
+    inputs = ctx._start.inputs or (await ctx._fetch("inputs", None)).messages
+    ctx.inputs = [contract.decode(message) for message in inputs]
+    values = list(ctx.inputs) if signature.wants_envelope else [m.body for m in ctx.inputs]
+    args = [values if signature.gathers else values[0], *[ctx] * signature.wants_context]
+    ctx._outbox.returned(await call(seat.agent.handler, *args))
+    return wire.Result(*ctx._attempt, ctx._outbox.posts)
 
 
 def _failure(ctx: Context, raised: BaseException) -> wire.Failure:

@@ -17,9 +17,12 @@ from ._client.typed import Typing
 from ._daemon.node import Node
 from ._memory import Cluster, Network, VirtualClock
 from ._ports import Pace, Tasks
+from ._replay.alone import run_agent
+from ._replay.testing import replay
+from ._replay.turns import Replayed
 from ._sdk.team import Team, types_of
 
-__all__ = ["Simulator"]
+__all__ = ["Replayed", "Simulator", "replay", "run_agent"]
 
 T = TypeVar("T")
 

@@ -132,13 +132,13 @@ def _cause(history: _History) -> str:
             who = _listed(over) or "an agent"
             return f"{who} would have gone past round {limits.max_rounds}"
         case "max_messages":
-            who = _first_voided(history, "max_messages") or "a turn"
-            return f"the posts of {who} would have crossed the cap of {limits.max_messages}"
+            turn = _first_voided(history, "max_messages") or "a turn"
+            return f"the posts of {turn} would have crossed the cap of {limits.max_messages}"
         case "max_events":
             return f"it held {limits.max_events} events, so the next one opened a successor"
         case "budget":
-            if who := _first_voided(history, "BudgetExceeded"):
-                return f"a step of {who} could not reserve what it needed"
+            if spender := _first_voided(history, "BudgetExceeded"):
+                return f"a step of {spender} could not reserve what it needed"
             used = f"{case.used.tokens:,} tokens at a cost of {case.used.cost:g}"
             return f"its steps used {used}, and the budget did not cover them"
         case "deadline":

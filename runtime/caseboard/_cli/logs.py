@@ -32,6 +32,8 @@ def configure_logs(level: LogLevel) -> None:
     )
     logging.basicConfig(handlers=[_Forward()], level=level.upper(), force=True)
     logging.captureWarnings(True)
+    # nats-py provokes this harmless warning whenever a server closes a TLS connection.
+    logging.getLogger("asyncio").addFilter(lambda record: "eof_received" not in str(record.msg))
     # Below warnings these narrate their routine, and some quote URLs or whole requests.
     for name in ("asyncio", "httpcore", "httpcore2", "httpx", "httpx2", "nats", "uvicorn"):
         logging.getLogger(name).setLevel(logging.ERROR if level == "error" else logging.WARNING)

@@ -203,7 +203,7 @@ class Connection:
                     max_outstanding_pings=3,
                     flush_timeout=_CONNECT_SECONDS,
                     tls=self.options.tls(),
-                    user_credentials=self.options.credentials and str(self.options.credentials),
+                    **self.options.login(),
                 )
                 subscribed = set[_Interest]()
                 while missing := self._interests - subscribed:  # more may come meanwhile
@@ -220,6 +220,9 @@ class Connection:
             if not isinstance(error, _FAILURES):
                 raise
             cause = str((causes or [error])[0]).removeprefix("nats: ") or "no answer"
+            if isinstance((causes or [error])[0], BrokenPipeError | ConnectionResetError):
+                # A server that refuses us may close the socket before we have read why.
+                cause = "it hung up, as after an Authorization Violation or a bad certificate"
             raise Unavailable(f"cannot connect to NATS at {self.options.shown}: {cause}") from None
         version = client.connected_server_version
         self.version = (version.major, version.minor, version.patch)

@@ -1,12 +1,17 @@
 """Where NATS is, and how to be let in."""
 
+import re
 import ssl
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
+from nats.aio.client import RawCredentials
 
 from caseboard_protocol.errors import Invalid
+
+_CREDS = re.compile(r"BEGIN NATS USER JWT-+\s+(\S+).*NKEY SEED-+\s+(SU[A-Z2-7]{56})\b", re.DOTALL)
 
 
 class NatsOptions(Struct, frozen=True):
@@ -38,6 +43,13 @@ class NatsOptions(Struct, frozen=True):
         return parts.username if parts.password is not None else None
 
     def check(self) -> None:
+        # After a stray comma or slash, a password's beginning would pass for a host, and be shown.
+        for url in re.split(r",\s*(?=\w+://)", self.url):
+            if "@" in url and re.search("[,/?#]", url.split("://", 1)[-1].rpartition("@")[0]):
+                raise Invalid(
+                    "bad NATS URL: percent-encode its password (a comma is %2C, a slash %2F), "
+                    "and start each URL of a list with nats:// or tls://"
+                )
         try:
             parts = [urlsplit(url) for url in self.servers]
             ports = [part.port for part in parts]
@@ -48,6 +60,24 @@ class NatsOptions(Struct, frozen=True):
         for path in (self.credentials, self.tls_ca, self.tls_cert, self.tls_key):
             if path and not Path(path).is_file():
                 raise Invalid(f"there is no file {path}")
+
+    def login(self) -> dict[str, Any]:
+        """Arguments for nats-py, which decodes no URL, and spins for ever on a damaged .creds."""
+        if self.credentials:
+            try:
+                found = _CREDS.search(Path(self.credentials).read_text(errors="replace"))
+            except OSError as error:
+                raise Invalid(f"cannot read {self.credentials}: {error.strerror}") from None
+            if not found:
+                raise Invalid(
+                    f"{self.credentials} is not a NATS .creds file, with a JWT and a seed"
+                )
+            text = f"BEGIN NATS USER JWT\n{found[1]}\nBEGIN USER NKEY SEED\n{found[2]}\n"
+            return {"user_credentials": RawCredentials(text)}
+        parts = urlsplit(self.servers[0])
+        if parts.password is not None:
+            return {"user": unquote(parts.username or ""), "password": unquote(parts.password)}
+        return {"token": unquote(parts.username)} if parts.username else {}
 
     def tls(self) -> ssl.SSLContext | None:
         if not (self.tls_ca or self.tls_cert):

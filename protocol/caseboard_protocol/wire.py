@@ -58,6 +58,7 @@ class Start(_Tagged):
     variant: str | None
     inputs: list[Message[Raw]] | None  # None when they are large: fetch them with `Read`
     sampled: bool | None = None  # the flag in the sender's traceparent, if there was one
+    previous: str | None = None  # the case before this one with the same key
 
 
 class Probe(_Tagged):

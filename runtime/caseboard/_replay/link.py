@@ -30,6 +30,7 @@ class LocalLink:
             key=case.key,
             variant=case.spec.variant,
             inputs=[case.message(message_id) for message_id in turn.inputs],
+            previous=case.previous,
         )
 
     async def __call__(self, request: wire.OfAttempt) -> Raw:

@@ -36,6 +36,8 @@ class Context:
         self.attempt = start.attempt
         self.key = start.key
         """The case's key, by path."""
+        self.previous = start.previous
+        """The id of the case before this one with the same key, if there was one."""
         self.inputs: list[Message[Any]] = []
         self.shared = shared
         """What the team's `lifespan` yielded."""

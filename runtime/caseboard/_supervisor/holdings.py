@@ -113,4 +113,5 @@ class Holdings:
             case.spec.variant,
             None if large else inputs,
             case.sampled,
+            case.previous,
         )

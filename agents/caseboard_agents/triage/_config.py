@@ -1,0 +1,149 @@
+"""The team's settings, as its TOML file gives them."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct, field
+
+Word = Annotated[str, Meta(min_length=1)]
+Words = Annotated[list[Word], Meta(min_length=1)]
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+
+# OpenTelemetry's HTTP server histogram, as Prometheus names it.
+_TIME = "sum by (service, app, job) (rate(http_server_request_duration_seconds_sum[$window]))"
+_COUNT = "sum by (service, app, job) (rate(http_server_request_duration_seconds_count%s[$window]))"
+_ALL, _GOOD = _COUNT % "", _COUNT % '{http_response_status_code!~"5.."}'
+_SIGNALS = {
+    "requests": _ALL,
+    "latency": f"{_TIME} / {_ALL}",
+    "availability": f"({_GOOD} or 0 * {_ALL}) / {_ALL}",
+}
+
+
+class Seconds(float):
+    """A length of time, written as `90`, `"90s"` or `"1h30m"`."""
+
+    @classmethod
+    def parse(cls, value: object) -> "Seconds":
+        text = str(value).strip().lower()
+        text += "s" if text[-1:].isdigit() else ""
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+        if not re.fullmatch(f"({_PART})+", text) or not 0 < seconds <= 365 * 86400:
+            raise ValueError(f'{value!r} is not a time above 0 and within a year: write it as "5m"')
+        return cls(seconds)
+
+
+class Endpoint(Struct, frozen=True, kw_only=True):
+    url: str
+    token_env: str | None = None
+
+    def __post_init__(self) -> None:
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("url must start with http:// or https:// and name a host")
+        if self.token_env and not self.token:
+            raise ValueError("token_env must name an environment variable that is set")
+
+    @property
+    def token(self) -> str:
+        return os.environ.get(self.token_env or "", "").strip()
+
+
+class Slack(Endpoint, frozen=True, kw_only=True):
+    channel: Word
+    url: str = "https://slack.com/api"
+    token_env: str = "SLACK_BOT_TOKEN"
+
+
+class Prometheus(Endpoint, frozen=True, kw_only=True):
+    step: Seconds = Seconds(30)
+    history: Seconds = Seconds(3600)
+    lead: Seconds = Seconds(600)
+    signals: dict[str, Word] = field(default_factory=_SIGNALS.copy)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 5 <= self.history / self.step <= 2000 or not 2 <= self.lead / self.step <= 2000:
+            raise ValueError("make history 5 to 2,000 times step, and lead 2 to 2,000 times step")
+
+
+class Heartbeat(Struct, frozen=True):
+    alert: Word = "Watchdog"
+    within: Seconds | None = None
+
+
+class Deployments(Struct, frozen=True):
+    within: Seconds = Seconds(7200)
+    environments: list[Word] = []
+
+
+class Action(Struct, frozen=True, kw_only=True):
+    name: Word
+    services: Words
+    alerts: list[Word] = []
+    command: Words
+    timeout: Seconds = Seconds(60)
+    approve_within: Seconds = Seconds(3600)
+    check: Word
+    below: float | None = None
+    above: float | None = None
+    check_within: Seconds = Seconds(300)
+
+    def __post_init__(self) -> None:
+        if self.below is None and self.above is None:
+            raise ValueError("say what a healthy check returns: add below or above")
+        if self.timeout > 600:
+            raise ValueError('make timeout "10m" or less')
+
+
+class Investigator(Struct, frozen=True):
+    model: Word
+    url: str | None = None
+    token_env: str | None = None
+    max_tokens: Annotated[int, Meta(ge=1000)] = 200_000
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    use: Literal["triage"] = "triage"
+    name: Word = "triage"
+    correlate: Words = field(
+        default_factory=lambda: ["cluster", "service|app|namespace|job|alertname"]
+    )
+    service_labels: Words = field(default_factory=lambda: ["service", "app", "namespace", "job"])
+    hold_down: Seconds = Seconds(300)
+    # Just over the longest repeat interval in common use, kube-prometheus's 12 hours.
+    stale_after: Seconds = Seconds(13 * 3600)
+    runbooks: Path | None = None
+    calls: dict[str, list[Word]] = {}
+    heartbeat: Heartbeat = Heartbeat()
+    deployments: Deployments = field(default_factory=Deployments)
+    prometheus: Prometheus | None = None
+    webhook: Endpoint | None = None
+    slack: Slack | None = None
+    actions: list[Action] = []
+    investigator: Investigator | None = None
+
+    def __post_init__(self) -> None:
+        if self.actions and not self.prometheus:
+            raise ValueError("actions are checked by a query: add [prometheus] with its url")
+        if len({action.name for action in self.actions}) < len(self.actions):
+            raise ValueError("two actions have one name: rename one")
+        if self.runbooks and not self.runbooks.is_dir():
+            raise ValueError(f"runbooks must name a folder, and {self.runbooks} is not one")
+
+    def service_of(self, labels: dict[str, str]) -> str:
+        return next((labels[name] for name in self.service_labels if labels.get(name)), "")
+
+    def callees(self, services: list[str]) -> set[str]:
+        """All that these services call, directly or not."""
+        found, waiting = set[str](), list(services)
+        while waiting:
+            new = set(self.calls.get(waiting.pop(), ())) - found
+            found |= new
+            waiting += new
+        return found

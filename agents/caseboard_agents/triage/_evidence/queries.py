@@ -1,0 +1,62 @@
+"""What the alerting rules' own queries return."""
+
+import asyncio
+import re
+from statistics import median
+
+from caseboard import Context, Message, agent
+
+from .._config import Prometheus
+from .._messages import Chart, Claim, Evidence, Group, Inquiry
+from .._prometheus import Result, Window, agrees, query, window_around
+from .._words import clock, number, some
+
+_MAX_RULES = 5
+_THRESHOLD = re.compile(r"(.*?\S)\s*(?:[<>]=?|[=!]=)\s*[-+]?[\d.]+(?:e[-+]?\d+)?", re.S)
+_SET_OPERATOR = re.compile(r"\b(?:and|or|unless)\b", re.I)
+
+
+@agent(posts=Evidence, patience=1)
+async def queries(inquiries: list[Message[Inquiry]], ctx: Context) -> None:
+    server: Prometheus = ctx.shared.prometheus
+    asked, evidence = inquiries[-1], Evidence()
+    window, onset = window_around(asked.body.began, asked.at, server)
+    groups = [group for group in asked.body.groups if group.query]
+    looks = (_look(ctx, server, group, window, onset) for group in groups[:_MAX_RULES])
+    for found in await asyncio.gather(*looks):
+        evidence.claims.extend(found.claims)
+        evidence.series.extend(found.series)
+        # One unreachable server is one line.
+        known = [claim.text for claim in evidence.unchecked]
+        evidence.unchecked.extend(claim for claim in found.unchecked if claim.text not in known)
+    if bare := some(group.name for group in asked.body.groups if not group.query):
+        evidence.unchecked.append(Claim(f"The rule of {bare}: the alert carries no PromQL."))
+    if skipped := some(group.name for group in groups[_MAX_RULES:]):
+        evidence.unchecked.append(Claim(f"The rule of {skipped}: only {_MAX_RULES} are queried."))
+    ctx.post(evidence)
+
+
+async def _look(
+    ctx: Context, server: Prometheus, group: Group, window: Window, onset: int
+) -> Evidence:
+    rule = group.query or ""
+    now = await ctx.record("query", query, server, rule, None, group.labels, 3)
+    result: Result = now.result
+    if result.error:
+        return Evidence(unchecked=[Claim(f"The rules' queries: {result.error}.", [now.id])])
+    past = await ctx.record("range", query, server, _measure(rule), window, group.labels, 1)
+    own = [row for row in result.rows if agrees(row.labels, group.labels)]
+    answer = Result(rule, own, result.total if own == result.rows else len(own)).quoted()
+    text = f"{group.title}: at {clock(now.at)} its query returned {answer}"
+    charts = []
+    if past.result.rows and agrees((row := past.result.rows[0]).labels, group.labels):
+        charts = [Chart(group.title, window.start, window.step, row.values)]
+        if before := [value for value in row.values[:onset] if value is not None]:
+            text += f", against a usual {number(median(before))}"
+    return Evidence([Claim(f"{text}.", [now.id, past.id], rule)], series=charts)
+
+
+def _measure(rule: str) -> str:
+    """The rule without its threshold, which would hide the healthy past."""
+    found = None if _SET_OPERATOR.search(rule) else _THRESHOLD.fullmatch(" ".join(rule.split()))
+    return found[1] if found else rule

@@ -1,0 +1,81 @@
+"""The agents that keep a case open, report on it and end it."""
+
+from typing import Any
+
+from caseboard import Closing, Context, DeadLetter, Message, agent
+
+from ._alerts import FIRING, RESOLVED, read_alerts
+from ._config import Config
+from ._messages import (
+    Approval,
+    Evidence,
+    FinalReport,
+    Inquiry,
+    Outcome,
+    Proposal,
+    Report,
+    Situation,
+    Tick,
+)
+from ._report import cited, closing_report, final_report, write_report
+from ._situation import assess
+
+# A case may see new kinds of alert for days; its evidence is about how it began.
+_MAX_INQUIRIES = 12
+_SECOND_LOOK_STEPS = 4
+
+
+@agent(
+    on=[FIRING, RESOLVED, Tick],
+    posts=[Situation, Inquiry, Tick, FinalReport],
+    settle=0.25,
+    patience=2,
+)
+async def tracker(news: list[Message[Any]], ctx: Context) -> None:
+    """Say where the alerts stand. While the case should stay open, a tick is always pending."""
+    now = max(max(m.at, m.body.due) if isinstance(m.body, Tick) else m.at for m in news)
+    situation, due = assess(await read_alerts(ctx), now, ctx.shared)
+    if due is None:
+        final = await final_report(ctx, situation)
+        ctx.post(final, cited(final))
+        return
+    ctx.post(Tick(due), [], delay=due - now, once=f"tick:{due}")
+    earlier = await ctx.read(Situation)
+    if not earlier or earlier[-1].body != situation:
+        ctx.post(situation, [source for group in situation.groups for source in group.sources])
+        await _inquire(ctx, situation)
+
+
+async def _inquire(ctx: Context, situation: Situation) -> None:
+    config: Config = ctx.shared
+    asked = [message.body for message in await ctx.read(Inquiry)]
+    known = {(group.name, group.service) for inquiry in asked for group in inquiry.groups}
+    if len(asked) >= _MAX_INQUIRIES or known >= {(g.name, g.service) for g in situation.groups}:
+        return
+    services = list(dict.fromkeys(group.service for group in situation.groups if group.service))
+    inquiry = Inquiry(situation.began, services, situation.groups)
+    ctx.post(inquiry, [])
+    if config.prometheus:  # at first there may be too few points since the fault to go by
+        ctx.post(inquiry, [], delay=_SECOND_LOOK_STEPS * config.prometheus.step, once="second look")
+
+
+@agent(posts=Report, patience=2)
+async def reporter(
+    news: list[Message[Situation | Evidence | Proposal | Approval | Outcome | DeadLetter]],
+    ctx: Context,
+) -> None:
+    """Revise the report. Slow evidence delays it by `patience` at most."""
+    if situations := await ctx.read(Situation):
+        report = await write_report(ctx, situations[-1].body)
+        # A notifier that fails wakes the reporter, whose report wakes the notifier: stop there.
+        failed = [m.body.agent for m in news if isinstance(m.body, DeadLetter)]
+        once = f"{situations[-1].id}:{failed[-1]}" if len(failed) == len(news) else None
+        ctx.post(report, cited(report), once=once)
+
+
+@agent(posts=FinalReport)
+async def closer(closing: Message[Closing], ctx: Context) -> None:
+    """Supply the result of a case that a cap, the deadline, a failure or a person ended."""
+    if not closing.body.result_id:
+        final = await closing_report(ctx, closing)
+        ctx.post(final, cited(final))

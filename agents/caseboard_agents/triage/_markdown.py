@@ -1,0 +1,48 @@
+"""A report as Markdown. Whatever came from an alert stays text."""
+
+import re
+
+from ._messages import Claim, Report
+from ._words import clip
+
+# An underscore inside a word is no emphasis, and metric names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
+
+
+def sections(report: Report) -> list[tuple[str, list[Claim]]]:
+    suspect = f"Suspect: {report.suspect}" if report.suspect else "Suspect"
+    nobody = [Claim("None named.")] if report.alerts and not report.suspect else []
+    titled = [
+        ("Impact", report.impact),
+        (suspect, report.reasons or nobody),
+        ("Evidence", report.evidence),
+        ("Next step", report.next_steps),
+        ("Not checked", report.unchecked),
+    ]
+    return [(title, claims) for title, claims in titled if claims]
+
+
+def markdown(report: Report) -> str:
+    lines = [f"# {_text(report.summary)}"]
+    for title, claims in sections(report):
+        lines += ["", f"## {_text(title)}", *(_item(claim, report.case_id) for claim in claims)]
+    return "\n".join([*lines, "", f"Case {_code(report.case_id)}", ""])
+
+
+def _item(claim: Claim, case_id: str) -> str:
+    parts = ["-", _text(claim.text)]
+    if claim.code:
+        parts.append(_code(claim.code))
+    if claim.sources:
+        parts.append(f"({', '.join(each.removeprefix(f'{case_id}.') for each in claim.sources)})")
+    return " ".join(parts)
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", clip(text, 1500))
+
+
+def _code(code: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", code)), default=0))
+    pad = " " * ("`" in code)
+    return f"{fence}{pad}{clip(code, 700)}{pad}{fence}"

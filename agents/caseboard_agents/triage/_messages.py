@@ -1,0 +1,163 @@
+"""What the team's agents post."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from caseboard import subject
+
+Status = Literal["firing", "recovering", "recovered", "stale", "test", "listening", "silent"]
+
+
+class Claim(Struct, frozen=True, omit_defaults=True):
+    """A sentence of plain text, the ids that it rests on, and a query or command to show."""
+
+    text: str
+    sources: list[str] = []
+    code: str | None = None
+
+
+class Chart(Struct, frozen=True):
+    label: str
+    start: float
+    step: float
+    values: list[float | None]
+
+
+class Group(Struct, frozen=True, kw_only=True):
+    """The alerts of one rule on one service. Text and labels are those of the first."""
+
+    name: str
+    service: str
+    severity: str
+    summary: str
+    labels: dict[str, str]
+    values: dict[str, str]
+    query: str | None
+    runbook_url: str | None
+    where: list[str]
+    began: float
+    firing: int
+    resolved: int
+    stale: int
+    flaps: int
+    sources: list[str]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} on {self.service}" if self.service else self.name
+
+
+class Counts(Struct, frozen=True):
+    groups: int = 0
+    firing: int = 0
+    resolved: int = 0
+    stale: int = 0
+    flaps: int = 0
+    truncated: int = 0
+
+    @property
+    def alerts(self) -> int:
+        return self.firing + self.resolved + self.stale
+
+
+@subject("triage.situation")
+class Situation(Struct, frozen=True, kw_only=True):
+    """Where the case's alerts stand. It stays small in a storm: only the worst groups are kept."""
+
+    status: Status
+    began: float
+    ended: float | None = None
+    counts: Counts = Counts()
+    groups: list[Group] = []
+    heartbeat: Claim | None = None
+
+
+@subject("triage.tick")
+class Tick(Struct, frozen=True):
+    due: float
+
+
+@subject("triage.inquiry")
+class Inquiry(Struct, frozen=True):
+    """A call for evidence. An agent that is plugged in may answer it with `Evidence`."""
+
+    began: float
+    services: list[str]
+    groups: list[Group]
+
+
+@subject("triage.evidence")
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """One agent's findings. They replace its earlier ones in the report."""
+
+    claims: list[Claim] = []
+    suspect: str | None = None
+    reasons: list[Claim] = []
+    next_steps: list[Claim] = []
+    unchecked: list[Claim] = []
+    series: list[Chart] = []
+
+
+@subject("triage.proposal")
+class Proposal(Struct, frozen=True):
+    summary: str
+    action: str
+    service: str
+    command: list[str]
+
+
+@subject("triage.approval")
+class Approval(Struct, frozen=True):
+    approved: bool
+
+
+@subject("triage.check")
+class Check(Struct, frozen=True):
+    proposal: str
+    action: str
+    service: str
+    tries_left: int
+
+
+@subject("triage.outcome")
+class Outcome(Struct, frozen=True):
+    proposal: str
+    state: Literal["declined", "skipped", "failed", "ran", "verified", "unverified"]
+    claim: Claim
+
+
+@subject("triage.report", cited=True)
+class Report(Struct, frozen=True, kw_only=True):
+    summary: str
+    markdown: str = ""
+    case_id: str
+    status: Status
+    severity: str
+    alerts: list[str]
+    services: list[str]
+    counts: Counts
+    began: float
+    ended: float | None
+    suspect: str | None
+    impact: list[Claim]
+    reasons: list[Claim]
+    evidence: list[Claim]
+    next_steps: list[Claim]
+    unchecked: list[Claim]
+    actions: dict[str, str]
+    series: list[Chart]
+
+
+@subject("triage.final", cited=True)
+class FinalReport(Report, frozen=True, kw_only=True):
+    """The case's result."""
+
+    slack_thread: str | None = None
+
+
+@subject("triage.notified")
+class Notified(Struct, frozen=True):
+    summary: str
+    gist: str
+    thread: str | None = None

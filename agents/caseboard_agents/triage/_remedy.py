@@ -1,0 +1,144 @@
+"""Remediation: propose a listed action, run it once approved, and check that it worked."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+
+import anyio
+
+from caseboard import Context, Message, agent
+
+from ._config import Action, Config
+from ._messages import Approval, Check, Claim, Evidence, Outcome, Proposal, Situation
+from ._prometheus import Result, query
+from ._report import findings, situation_at
+from ._words import clip, number, span
+
+_CHECKS = 10
+_OUTPUT_BYTES = 300
+
+
+@agent(asks={Proposal: Approval}, patience=30)
+async def proposer(_: list[Situation | Evidence], ctx: Context) -> None:
+    """Propose what is listed for the suspect, or with no suspect for the services that alert."""
+    config: Config = ctx.shared
+    situations = await ctx.read(Situation)
+    firing = [group for group in situations[-1].body.groups if group.firing] if situations else []
+    suspect = next((each.suspect for each in await findings(ctx) if each.suspect), None)
+    for place, action in enumerate(config.actions):
+        groups = [group for group in firing if not action.alerts or group.name in action.alerts]
+        targets = {suspect or group.service for group in groups}
+        for service in (listed for listed in action.services if listed in targets):
+            why = "the suspect" if suspect else "which is alerting"
+            proposal = Proposal(
+                f"Run {action.name} on {service}, {why}?",
+                action.name,
+                service,
+                _command(action, service),
+            )
+            ctx.ask(
+                proposal,
+                default=Approval(False),
+                timeout=float(action.approve_within),
+                sources=[situations[-1]],
+                once=f"action {place} on {service}",
+            )
+
+
+# A command may not be safe to repeat, so it is started at most once.
+@agent(posts=[Outcome, Check], retries=0, timeout=630)
+async def runner(answer: Message[Approval], ctx: Context) -> None:
+    (ask,) = await ctx.causes(Proposal)
+    name, service = ask.body.action, ask.body.service
+    title, action = f"{name} on {service}", _listed(ctx.shared, name, service)
+    if not answer.body.approved:
+        who = "Nobody approved" if answer.author == "default" else f"{answer.author} declined"
+        ctx.post(Outcome(ask.id, "declined", Claim(f"{clip(who)} {title}.", [answer.id])))
+    elif not action or _command(action, service) != ask.body.command:
+        text = f"{title} was not run: the settings no longer list that command."
+        ctx.post(Outcome(ask.id, "skipped", Claim(text)))
+    elif (await situation_at(ctx, answer.at)).status != "firing":
+        ctx.post(Outcome(ask.id, "skipped", Claim(f"{title} was not run: nothing fires any more.")))
+    else:
+        step = await ctx.record("run", _run, _command(action, service), float(action.timeout))
+        worked, how = step.result
+        claim = Claim(f"{clip(answer.author)} approved {title}. {how}", [answer.id, step.id])
+        ctx.post(Outcome(ask.id, "ran" if worked else "failed", claim))
+        if worked:
+            ctx.post(Check(ask.id, name, service, _CHECKS - 1), delay=action.check_within / _CHECKS)
+
+
+@agent(posts=[Outcome, Check])
+async def checker(check: Check, ctx: Context) -> None:
+    title, action = (
+        f"{check.action} on {check.service}",
+        _listed(ctx.shared, check.action, check.service),
+    )
+    if not action:
+        text = f"{title} was not checked: the settings no longer list it."
+        ctx.post(Outcome(check.proposal, "unverified", Claim(text)))
+        return
+    promql = action.check.replace("{service}", check.service)
+    step = await ctx.record("check", query, ctx.shared.prometheus, promql)
+    result: Result = step.result
+    bounds = {"above": action.above, "below": action.below}
+    goal = " and ".join(f"{word} {number(n)}" for word, n in bounds.items() if n is not None)
+    seen = f"failed: {result.error}" if result.error else f"returned {result.quoted()}"
+    if _healthy(result, action):
+        text = f"After {title}, the check passed: it {seen}, {goal}."
+        ctx.post(Outcome(check.proposal, "verified", Claim(text, [step.id], promql)))
+    elif check.tries_left:
+        again = Check(check.proposal, check.action, check.service, check.tries_left - 1)
+        ctx.post(again, delay=action.check_within / _CHECKS)
+    else:
+        text = f"No recovery seen {span(action.check_within)} after {title}: the check {seen}."
+        claim = Claim(f"{text} Healthy is {goal}.", [step.id], promql)
+        ctx.post(Outcome(check.proposal, "unverified", claim))
+
+
+def _listed(config: Config, name: str, service: str) -> Action | None:
+    return next((a for a in config.actions if a.name == name and service in a.services), None)
+
+
+def _command(action: Action, service: str) -> list[str]:
+    """`service` is always one that the action lists, so every word comes from the settings."""
+    return [word.replace("{service}", service) for word in action.command]
+
+
+def _healthy(result: Result, action: Action) -> bool:
+    """No data is not recovery."""
+    values = [row.values[-1] for row in result.rows]
+    return 0 < len(values) == result.total and all(
+        value is not None
+        and (action.below is None or value < action.below)
+        and (action.above is None or value > action.above)
+        for value in values
+    )
+
+
+async def _run(command: list[str], seconds: float) -> tuple[bool, str]:
+    with tempfile.TemporaryFile() as output:
+        try:
+            process = await anyio.open_process(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return False, f"It could not start {command[0]}: {error.strerror}."
+        async with process:
+            try:
+                with anyio.move_on_after(seconds):
+                    await process.wait()
+            finally:
+                if (code := process.returncode) is None:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL)  # its children too
+        output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
+        said = clip(output.read(_OUTPUT_BYTES).decode(errors="replace"))
+    how = f"It was stopped after {span(seconds)}" if code is None else f"It exited with {code}"
+    return code == 0, f"{how}: {said}" if said else f"{how}."

@@ -1,0 +1,177 @@
+"""Putting a report together from what is on the board."""
+
+import shlex
+
+from msgspec.structs import asdict, replace
+
+from caseboard import Closing, Context, DeadLetter, Message
+
+from . import _impact
+from ._alerts import read_alerts
+from ._config import Config
+from ._markdown import markdown
+from ._messages import (
+    Approval,
+    Claim,
+    Evidence,
+    FinalReport,
+    Notified,
+    Outcome,
+    Proposal,
+    Report,
+    Situation,
+)
+from ._situation import assess, severity_rank
+from ._words import clip, count
+
+# Whose word goes first, for the suspect and in each section. Plugged-in agents follow.
+_ORDER = ["suspects", "queries", "deployments", "runbooks", "neighbours", "history"]
+_MAX_CLAIMS = 8  # of one kind from one agent
+_MAX_CHARTS = 6
+
+_CUT_SHORT = {
+    "cancelled": "An operator cancelled this case. An alert that still fires opens a new one.",
+    "failed": "This case ended because an agent failed. The next alert opens a new one.",
+}
+
+
+async def write_report(ctx: Context, situation: Situation, *, final: bool = False) -> Report:
+    found = await findings(ctx)
+    suspect = next((each.suspect for each in found if each.suspect), None)
+    actions, done, waiting = await _remediation(ctx, final)
+
+    reasons = [claim for each in found if each.suspect == suspect for claim in each.reasons]
+    evidence = [
+        claim
+        for each in found
+        for claim in (*(each.reasons if each.suspect != suspect else ()), *each.claims)
+    ]
+    next_steps = _impact.next_steps(situation, suspect, reasons)
+    if situation.status == "firing":
+        advice = [claim for each in found for claim in each.next_steps]
+        next_steps = [*waiting, *advice, *_impact.runbook_links(situation)] or next_steps
+    unchecked = [claim for each in found for claim in each.unchecked]
+    report = Report(
+        summary=_impact.headline(situation, suspect),
+        case_id=ctx.case_id,
+        status=situation.status,
+        severity=min((g.severity for g in situation.groups), key=severity_rank, default=""),
+        alerts=list(dict.fromkeys(group.name for group in situation.groups)),
+        services=list(dict.fromkeys(group.service for group in situation.groups if group.service)),
+        counts=situation.counts,
+        began=situation.began,
+        ended=situation.ended,
+        suspect=suspect,
+        impact=_impact.claims(situation),
+        reasons=reasons,
+        evidence=[*done, *evidence],
+        next_steps=next_steps,
+        unchecked=[*unchecked, *await _failures(ctx), *_unseen(situation, ctx.shared)],
+        actions=actions,
+        series=[chart for each in found for chart in each.series][:_MAX_CHARTS],
+    )
+    return replace(report, markdown=markdown(report))
+
+
+async def final_report(ctx: Context, situation: Situation) -> FinalReport:
+    report = await write_report(ctx, situation, final=True)
+    threads = [message.body.thread for message in await ctx.read(Notified) if message.body.thread]
+    return FinalReport(**asdict(report), slack_thread=threads[0] if threads else None)
+
+
+async def closing_report(ctx: Context, closing: Message[Closing]) -> FinalReport:
+    """The case's result, or the one that it is about to get."""
+    reason, result_id = closing.body.reason, closing.body.result_id
+    if result_id:
+        return next(m.body for m in await ctx.read(FinalReport) if m.id == result_id)
+    report = await final_report(ctx, await situation_at(ctx, closing.at))
+    capped = f"This case reached its limit ({reason}). The next alert continues it in a new one."
+    report = replace(
+        report,
+        summary=f"{report.summary} Case ended: {reason}.",
+        impact=[Claim(_CUT_SHORT.get(reason, capped), [closing.id]), *report.impact],
+    )
+    return replace(report, markdown=markdown(report))
+
+
+async def situation_at(ctx: Context, now: float) -> Situation:
+    """Straight from the events, for when the tracker may be behind or broken."""
+    return assess(await read_alerts(ctx), now, ctx.shared).situation
+
+
+async def findings(ctx: Context) -> list[Evidence]:
+    """Each agent's latest, the most trusted first."""
+    latest = {message.author: message for message in await ctx.read(Evidence)}
+    return [_bounded(latest[name]) for name in dict.fromkeys([*_ORDER, *latest]) if name in latest]
+
+
+def cited(report: Report) -> list[str]:
+    sections = (report.impact, report.reasons, report.evidence, report.next_steps, report.unchecked)
+    return [source for claims in sections for claim in claims for source in claim.sources]
+
+
+def _bounded(message: Message[Evidence]) -> Evidence:
+    """Keep any agent's findings short, and their citations to ones that the supervisor checked."""
+
+    def checked(claims: list[Claim]) -> list[Claim]:
+        return [
+            Claim(
+                clip(claim.text, 700),
+                [source for source in claim.sources if source in message.sources] or [message.id],
+                claim.code and clip(claim.code, 700),
+            )
+            for claim in claims[:_MAX_CLAIMS]
+        ]
+
+    body = message.body
+    return Evidence(
+        checked(body.claims),
+        clip(body.suspect, 100) if body.suspect else None,
+        checked(body.reasons),
+        checked(body.next_steps),
+        checked(body.unchecked),
+        body.series,
+    )
+
+
+async def _remediation(
+    ctx: Context, final: bool
+) -> tuple[dict[str, str], list[Claim], list[Claim]]:
+    """Each action's state, what has been done, and what waits for approval."""
+    outcomes = await ctx.read(Outcome)
+    states, done, waiting = dict[str, str](), [], []
+    for ask in await ctx.read(Proposal):
+        own = [message for message in outcomes if message.body.proposal == ask.id]
+        title = f"{ask.body.action} on {ask.body.service}"
+        states[title] = own[-1].body.state if own else "proposed"
+        done += [replace(m.body.claim, sources=m.body.claim.sources or [m.id]) for m in own]
+        if final and states[title] == "ran":
+            done.append(Claim(f"The case ended before a check confirmed {title}.", [own[-1].id]))
+        if not own and not final and not any(ask.id in a.causes for a in await ctx.read(Approval)):
+            text = f"Approve {title}, which runs: {clip(shlex.join(ask.body.command))}"
+            answer = f"""caseboard answer {ask.id} '{{"approved": true}}'"""
+            waiting.append(Claim(text, [ask.id], answer))
+    return states, done, waiting
+
+
+async def _failures(ctx: Context) -> list[Claim]:
+    """Each failed agent's last error, unless it has done its work since."""
+    letters = {message.body.agent: message for message in await ctx.read(DeadLetter)}
+    worked = {m.author: m.at for m in await ctx.read([Evidence, Notified])}
+    return [
+        Claim(f"The {name} agent failed: {clip(letter.body.error, 200)}", [letter.id])
+        for name, letter in letters.items()
+        if worked.get(name, 0) < letter.at
+    ]
+
+
+def _unseen(situation: Situation, config: Config) -> list[Claim]:
+    if not situation.groups:
+        return []
+    sources, unseen = situation.groups[0].sources[:1], []
+    if truncated := situation.counts.truncated:
+        text = f"The sender left out {count(truncated, 'alert')}. Set its max_alerts to 0."
+        unseen.append(Claim(text, sources))
+    if not config.prometheus:
+        unseen.append(Claim("Metrics: no [prometheus] is configured.", sources))
+    return unseen

@@ -1,0 +1,148 @@
+"""Where a case stands, from its alerts and the time alone."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from ._alerts import Alert
+from ._config import Config
+from ._messages import Claim, Counts, Group, Situation, Status
+from ._words import clip, moment, span
+
+MAX_GROUPS = 12
+
+_SEVERITIES = ["critical", "page", "disaster", "high", "error", "warning", "", "info", "none"]
+_GRAFANA_TEST = {"alertname": "TestAlert", "instance": "Grafana"}
+_PLACES = ["pod", "host", "node", "instance"]
+_NOT_A_PLACE = {"alertname", "severity"}
+
+
+class Verdict(NamedTuple):
+    situation: Situation
+    due: float | None  # when to look again if no event comes; None if the case is over
+
+
+class _Labelled(NamedTuple):
+    alert: Alert
+    labels: dict[str, str]
+
+
+def assess(alerts: list[Alert], now: float, config: Config) -> Verdict:
+    beats, real = list[Alert](), list[_Labelled]()
+    for alert in alerts:
+        labels = alert.texts("labels")
+        if labels.get("alertname") == config.heartbeat.alert:
+            beats.append(alert)
+        elif not _GRAFANA_TEST.items() <= labels.items():
+            real.append(_Labelled(alert, labels))
+    pulse = _pulse(beats, now, config) if beats else None
+    if real:
+        return _incident(real, pulse, now, config)
+    test = Claim("Grafana's test alert arrived, so its contact point works.", [alerts[0].event.id])
+    return pulse or Verdict(Situation(status="test", began=alerts[0].began, heartbeat=test), None)
+
+
+def severity_rank(severity: str) -> int:
+    known = severity.lower() if severity.lower() in _SEVERITIES else ""
+    return _SEVERITIES.index(known)
+
+
+def _incident(real: list[_Labelled], pulse: Verdict | None, now: float, config: Config) -> Verdict:
+    by_rule: defaultdict[tuple[str, str], list[_Labelled]] = defaultdict(list)
+    for each in real:
+        name = each.labels.get("alertname", "Unnamed alert")
+        by_rule[name, config.service_of(each.labels)].append(each)
+    groups = [_group(*rule, members, now, config) for rule, members in by_rule.items()]
+    groups.sort(key=lambda group: (not group.firing, severity_rank(group.severity), group.began))
+
+    alerts = [each.alert for each in real]
+    truncated = [n for alert in alerts if isinstance(n := alert.get("truncated"), int)]
+    counts = Counts(
+        len(groups),
+        sum(group.firing for group in groups),
+        sum(group.resolved for group in groups),
+        sum(group.stale for group in groups),
+        sum(group.flaps for group in groups),
+        max(truncated, default=0),
+    )
+    due = max(
+        alert.last_seen + config.stale_after
+        if not alert.resolved
+        else alert.event.at + config.hold_down
+        for alert in alerts
+    )
+    status: Status = "firing" if counts.firing else "recovering"
+    if not counts.firing and counts.stale:
+        status = "stale"
+    elif now >= due:
+        status = "recovered"
+    situation = Situation(
+        status=status,
+        began=min(group.began for group in groups),
+        ended=max(alert.ended for alert in alerts) if counts.resolved == len(alerts) else None,
+        counts=counts,
+        groups=groups[:MAX_GROUPS],
+        heartbeat=pulse.situation.heartbeat if pulse and pulse.situation.ended else None,
+    )
+    if now >= due:
+        return Verdict(situation, None)
+    return Verdict(situation, min(due, pulse.due) if pulse and pulse.due else due)
+
+
+def _group(name: str, service: str, members: list[_Labelled], now: float, config: Config) -> Group:
+    members.sort(key=lambda each: each.alert.resolved)
+    first, labels = members[0]
+    alerts = [each.alert for each in members]
+    resolved = sum(alert.resolved for alert in alerts)
+    stale = sum(not a.resolved and a.last_seen + config.stale_after <= now for a in alerts)
+    notes = first.texts("annotations")
+    severities = (each.labels.get("severity", "") for each in members)
+    return Group(
+        name=name,
+        service=service,
+        severity=min(severities, key=severity_rank),
+        summary=notes.get("summary") or notes.get("description") or notes.get("message") or "",
+        labels=labels,
+        values=first.texts("values"),
+        query=first.query,
+        runbook_url=notes.get("runbook_url"),
+        where=_places([each.labels for each in members]),
+        began=min(alert.began for alert in alerts),
+        firing=len(alerts) - resolved - stale,
+        resolved=resolved,
+        stale=stale,
+        flaps=sum(alert.flaps for alert in alerts),
+        sources=list(dict.fromkeys(alert.event.id for alert in alerts[:3])),
+    )
+
+
+def _places(labelled: list[dict[str, str]]) -> list[str]:
+    """The first few alerts, by the labels that tell them apart."""
+    first = labelled[0]
+    names = [n for n in first if any(labels.get(n) != first[n] for labels in labelled)]
+    if len(labelled) == 1:
+        names = [n for n in _PLACES if n in first][:1]
+        names = names or ([] if "alertname" in first else list(first))
+    places = (
+        " ".join(f"{n}={labels[n]}" for n in names if n in labels and n not in _NOT_A_PLACE)
+        for labels in labelled[:3]
+    )
+    return [clip(place, 120) for place in places if place]
+
+
+def _pulse(beats: list[Alert], now: float, config: Config) -> Verdict:
+    """A heartbeat always fires. It is silent once it resolves, or stops being repeated."""
+    name, within = config.heartbeat.alert, config.heartbeat.within or config.stale_after
+    # Any beat will do: replicas each send their own, and a changed label makes a new one.
+    last = max(beats, key=lambda beat: beat.last_seen + (0 if beat.resolved else within))
+    began, sources = min(beat.event.at for beat in beats), [last.event.id]
+    if not last.resolved and now < last.last_seen + within:
+        claim = Claim(f"{name} is arriving. A silence of {span(within)} will be reported.", sources)
+        listening = Situation(status="listening", began=began, heartbeat=claim)
+        return Verdict(listening, last.last_seen + within)
+    how = "stopped firing" if last.resolved else "was last heard"
+    text = f"{name} {how} at {moment(last.last_seen)}. Alerts may be missing, and resolves false."
+    silent = Situation(
+        status="silent", began=began, ended=last.last_seen, heartbeat=Claim(text, sources)
+    )
+    due = last.last_seen + config.hold_down
+    return Verdict(silent, due if last.resolved and now < due else None)

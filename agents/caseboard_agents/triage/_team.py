@@ -1,0 +1,64 @@
+"""The team: which agents the settings call for, and the limits of a case."""
+
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from caseboard import Agent, Invalid, Limits, Team, WiringError
+
+from ._alerts import FIRING, RESOLVED
+from ._config import Config
+from ._evidence import deployments, history, neighbours, queries, runbooks, suspects
+from ._lifecycle import closer, reporter, tracker
+from ._messages import Approval, FinalReport, Outcome, Proposal
+from ._notify import slack, webhook
+from ._remedy import checker, proposer, runner
+from ._toml import load
+
+_WEEK = 7 * 24 * 3600
+
+
+def team(config: Path | str | None = None) -> Team:
+    """The triage team, set up by this TOML file, or else by the one in `CASEBOARD_TRIAGE`."""
+    path = config or os.environ.get("CASEBOARD_TRIAGE")
+    settings = load(Path(path).expanduser()) if path else Config()
+    try:
+        return Team(
+            settings.name,
+            _agents(settings),
+            opens_on=FIRING,
+            joins_on=RESOLVED,
+            ends_on=FinalReport,
+            key=[_label_path(choices) for choices in settings.correlate],
+            # Ticks count as rounds and as messages. Past a limit, a successor carries on.
+            limits=Limits(
+                max_rounds=3000,
+                max_messages=3000,
+                max_events=10_000,
+                deadline=_WEEK,
+                converge=False,
+            ),
+            lifespan=lambda: nullcontext(settings),
+            external=[] if settings.actions else [Proposal, Approval, Outcome],
+        )
+    except WiringError as error:
+        raise Invalid(f"{path}: name: {error}") from None
+
+
+def _agents(config: Config) -> list[Agent[..., Any]]:
+    wanted: list[tuple[object, list[Agent[..., Any]]]] = [
+        (True, [tracker, deployments, history]),
+        (config.prometheus, [queries, suspects]),
+        (config.runbooks, [runbooks]),
+        (config.calls, [neighbours]),
+        (config.actions, [proposer, runner, checker]),
+        (True, [reporter, closer]),
+        (config.webhook, [webhook]),
+        (config.slack, [slack]),
+    ]
+    return [each for setting, agents in wanted if setting for each in agents]
+
+
+def _label_path(choices: str) -> str:
+    return "|".join(f"labels.{label.strip()}" for label in choices.split("|"))

@@ -1,0 +1,28 @@
+"""`caseboard demo`. The story belongs to the stock team, which is reached by its entry point."""
+
+import tempfile
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from caseboard_protocol.errors import CaseboardError
+
+from .logs import LogLevel, configure_logs
+from .signals import until_signalled
+
+
+async def demo(*, keep: bool = False, log_level: LogLevel = "error") -> None:
+    """Play a whole incident on a real daemon, with a temporary data folder and a free port.
+
+    Parameters
+    ----------
+    keep
+        Go on serving afterwards, until Ctrl-C.
+    log_level
+        The least that is logged.
+    """
+    configure_logs(log_level)
+    found = entry_points(group="caseboard.demos")
+    if "triage" not in found.names:
+        raise CaseboardError("the demo is missing from this installation: install caseboard again")
+    with tempfile.TemporaryDirectory(prefix="caseboard-demo-") as folder:
+        await until_signalled(found["triage"].load()(Path(folder), keep))

@@ -28,6 +28,7 @@ class Context:
     def __init__(
         self, start: wire.Start, contract: Contract, link: Link, types: dict[str, Any], shared: Any
     ) -> None:
+        self.agent = contract.spec.name
         self.case_id = start.case_id
         self.trace_id = start.trace_id
         self.turn_id = start.turn_id

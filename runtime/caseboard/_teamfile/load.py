@@ -7,9 +7,10 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from caseboard._sdk.errors import WiringError
-from caseboard._sdk.team import Team
 from caseboard_protocol.errors import Invalid
+
+from .._sdk.errors import WiringError
+from .._sdk.team import Team
 
 
 def load_teams(path: str | os.PathLike[str]) -> list[Team]:

@@ -1,0 +1,193 @@
+"""`model_agent`: an agent that is only a prompt."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Unpack
+
+import msgspec
+from msgspec import Struct
+
+from caseboard_protocol.errors import BudgetExceeded, Invalid
+from caseboard_protocol.messages import Message
+from caseboard_protocol.spec import check_range
+
+from .._sdk.agent import Agent, Options, agent
+from .._sdk.context import Context
+from .._sdk.errors import WiringError
+from .._sdk.steps import call
+from .._sdk.subjects import each_of, patterns_of, subject, subject_of
+from ..tools import Approval, AwaitingApproval, Toolbox, ToolOutcome, ToolRequest
+from ..tools._toolbox import Tools
+from ._conversation import respond
+from ._memory import MIN_TOKENS, read_board
+from ._model import Model, ModelError
+from ._recall import recall as recall_cases
+from ._shape import Shape
+
+Rule = Callable[[Any, Context], Any]
+
+_LAYOUT = "The last messages in `board` are the ones to act on; the others came before."
+_HELP_SECONDS = 900
+
+
+def model_agent(
+    model: Model,
+    prompt: str,
+    *,
+    gather: bool = False,
+    tools: Tools = (),
+    max_steps: int = 8,
+    repairs: int = 2,
+    board_tokens: int = 16_000,
+    recall: int = 0,
+    embeddings: Model | None = None,
+    out_of_budget: Rule | Literal["ask"] | None = None,
+    **options: Unpack[Options],
+) -> Agent[..., Any]:
+    """An agent that shows the board to a model and posts its answer.
+
+    It takes the options of `@agent`, and needs `name`, `on` and `posts`. If `posts` lists several
+    types, the model chooses one. Its `timeout` is 300 by default.
+
+    gather: take a batch, as a handler with a `list[...]` parameter does.
+    tools, max_steps, repairs: as for `generate`. Risky tools need nothing more.
+    board_tokens: the limit for `read_board`.
+    recall: how many similar closed cases to show, found with `embeddings` if that is given.
+    out_of_budget: a rule to run instead, as `rule(body, ctx)`; or "ask", to ask a person.
+    """
+    name, on = options.get("name"), options.get("on")
+    if not (name and on):
+        raise WiringError("model_agent needs name=, on= and posts=")
+    try:
+        check_range("board_tokens", board_tokens, MIN_TOKENS, whole=True)
+        for option, value in ("max_steps", max_steps), ("repairs", repairs), ("recall", recall):
+            check_range(option, value, 0, whole=True)
+        if not (out_of_budget in (None, "ask") or callable(out_of_budget)):
+            raise Invalid('out_of_budget must be a function or "ask"')
+        choice, toolbox = _Choice(each_of(options.get("posts", ()))), Toolbox(tools)
+        Shape(choice.kind, model)
+    except (Invalid, ModelError) as error:
+        raise WiringError(f"agent {name}: {error}") from None
+    plea = _Plea(name, choice) if out_of_budget == "ask" else None
+
+    async def think(ctx: Context, outcomes: list[Any]) -> None:
+        data: dict[str, Any] = {}
+        if recall:
+            past = await recall_cases(ctx, ctx.inputs, limit=recall, embeddings=embeddings)
+            data["similar past cases"] = past
+        data["board"] = await read_board(ctx, model, max_tokens=board_tokens) + outcomes
+        reply = await respond(
+            ctx,
+            model,
+            choice.kind,
+            f"{prompt.strip()}\n\n{_LAYOUT}",
+            data,
+            tools=toolbox,
+            max_steps=max_steps,
+            repairs=repairs,
+            check=choice.body_of,
+        )
+        ctx.post(choice.body_of(reply.value), sources=reply.sources or None)
+
+    async def act(ctx: Context) -> None:
+        outcomes = await toolbox.resume(ctx)
+        if plea:
+            plea.post_answers(ctx)
+        answers = (Approval, plea.answer) if plea else (Approval,)
+        if not outcomes and all(isinstance(each.body, answers) for each in ctx.inputs):
+            return
+        try:
+            await think(ctx, outcomes)
+        except AwaitingApproval:
+            pass
+        except BudgetExceeded as error:
+            bodies = [each.body for each in await _task(ctx)]
+            if plea:
+                plea.ask(ctx, prompt, bodies, str(error))
+            elif callable(out_of_budget):
+                result = await call(out_of_budget, bodies if gather else bodies[0], ctx)
+                for body in result if isinstance(result, list) else [result]:
+                    if body is not None:
+                        ctx.post(body)
+            else:
+                raise
+
+    async def one(_: Message[Any], ctx: Context) -> None:
+        await act(ctx)
+
+    async def batch(_: list[Message[Any]], ctx: Context) -> None:
+        await act(ctx)
+
+    asks: dict[Any, Any] = {plea.question: plea.answer} if plea else {}
+    posts: list[Any] = list(choice.kinds)
+    if any(each.risky for each in toolbox):
+        asks[ToolRequest] = Approval
+        posts.append(ToolOutcome)
+    wired: Options = {"timeout": 300, **options, "posts": posts, "asks": asks}
+    wired["on"] = [*each_of(on), *asks.values()]
+    if (reads := options.get("reads")) is not None and ToolRequest in asks:
+        wired["reads"] = patterns_of([*each_of(reads), *each_of(on), ToolRequest, ToolOutcome])
+    return agent(batch, **wired) if gather else agent(one, **wired)
+
+
+async def _task(ctx: Context) -> list[Message[Any]]:
+    """The turn's inputs; after an approval, those of the turn that began the work."""
+    messages = ctx.inputs
+    board = None
+    while any(isinstance(each.body, Approval | ToolRequest) for each in messages):
+        board = board or {each.id: each for each in await ctx.read()}
+        earlier = []
+        for each in messages:
+            is_detour = isinstance(each.body, Approval | ToolRequest)
+            earlier += [board[c] for c in each.causes if c in board] if is_detour else [each]
+        messages = earlier
+    return messages or ctx.inputs
+
+
+class _Choice:
+    """What the model is asked for: the one type that the agent posts, or one of several."""
+
+    def __init__(self, kinds: list[Any]) -> None:
+        if not kinds or not all(map(subject_of, kinds)):
+            raise Invalid("posts must list the message types that the model may answer with")
+        self.kinds = kinds
+        self.kind: Any = kinds[0]
+        if len(kinds) > 1:
+            fields = [
+                (f"option{index}", kind | None, msgspec.field(default=None, name=subject_of(kind)))
+                for index, kind in enumerate(kinds)
+            ]
+            about = {"__doc__": "Fill exactly one of these, and set the others to null."}
+            self.kind = msgspec.defstruct("Choice", fields, namespace=about)
+
+    def body_of(self, value: Any) -> Any:
+        if len(self.kinds) == 1:
+            return value
+        filled = [each for each in msgspec.structs.astuple(value) if each is not None]
+        if len(filled) != 1:
+            raise ValueError("fill exactly one of the fields, and set the others to null")
+        return filled[0]
+
+
+class _Plea:
+    """The ask with which an agent that is out of budget leaves its answer to a person."""
+
+    def __init__(self, name: str, choice: _Choice) -> None:
+        @subject(f"help.{name}.request")
+        class Question(Struct):
+            task: str
+            inputs: list[Any]
+            why: str
+
+        fields = [("reply", choice.kind | None)]
+        answer = msgspec.defstruct("Help", fields)
+        self.question, self.answer = Question, subject(f"help.{name}.answer")(answer)
+        self._choice = choice
+
+    def ask(self, ctx: Context, task: str, inputs: list[Any], why: str) -> None:
+        ctx.ask(self.question(task, inputs, why), default=self.answer(None), timeout=_HELP_SECONDS)
+
+    def post_answers(self, ctx: Context) -> None:
+        for message in ctx.inputs:
+            body: Any = message.body
+            if message.subject == subject_of(self.answer) and body.reply is not None:
+                ctx.post(self._choice.body_of(body.reply), sources=[message])

@@ -1,0 +1,136 @@
+"""One request to a model, as a step: reserved before it is sent, and recorded however it ends."""
+
+import unicodedata
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from caseboard_protocol.errors import BudgetExceeded
+from caseboard_protocol.messages import Step, Usage
+
+from .._sdk.context import Context
+from .._sdk.errors import TryAgain
+from ._endpoint import Failure, endpoint_of
+from ._model import Model, ModelError, with_fallbacks
+from ._prices import tariff_of
+
+_TOKENS_A_MESSAGE = 16  # a template's role markers
+
+
+class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A step's result. Stored cases hold these, so fields may be added but not changed."""
+
+    model: str
+    attempt: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0  # of the input, by the endpoint
+    estimated: bool = False  # the endpoint gave no count, so these are the reserved ones
+    from_cache: bool = False
+    finish_reason: str | None = None
+    error: str | None = None
+    temporary: bool = False
+    retry_after: float = 0
+
+
+C = TypeVar("C", bound=Call)
+
+_spent: WeakKeyDictionary[Context, Usage] = WeakKeyDictionary()  # with what is reserved
+
+
+def most_tokens(model: Model, body: dict[str, Any]) -> int:
+    """An upper bound on a request's input tokens, for any tokenizer: none is under a byte."""
+    text = msgspec.json.encode({k: v for k, v in body.items() if k != "tools"}).decode()
+    if tools := body.get("tools"):  # some templates indent them
+        text += msgspec.json.format(msgspec.json.encode(tools), indent=4).decode()
+    size = max(len(text.encode()), len(unicodedata.normalize("NFKC", text).encode()))
+    parts = len(body.get("messages") or body.get("input") or ())
+    return size + _TOKENS_A_MESSAGE * parts + model.template_tokens
+
+
+async def first_answer(
+    ctx: Context, model: Model, ask: Callable[[Model], Awaitable[Step[C]]]
+) -> Step[C]:
+    """Ask the model, then each fallback. Failures that earlier attempts recorded are passed by."""
+    while True:
+        failures = []
+        for each in with_fallbacks(model):
+            step = await ask(each)
+            if not step.result.error:
+                return step
+            failures.append(step.result)
+        if failures[-1].attempt >= ctx.attempt:
+            text = "; ".join(f"{failure.model}: {failure.error}" for failure in failures)
+            if any(failure.temporary for failure in failures):
+                raise TryAgain(text, after=max(failure.retry_after for failure in failures))
+            raise ModelError(text)
+
+
+async def spend(
+    ctx: Context,
+    model: Model,
+    kind: type[C],
+    *,
+    identity: str,
+    most: tuple[int, int],
+    send: Callable[[], Awaitable[C]],
+    turn_caps: Model,
+    known: C | None = None,
+) -> Step[C]:
+    """Run `send`, which can use `most` input and output tokens, unless its result is `known`."""
+    endpoint, tariff = endpoint_of(model), await tariff_of(model)
+    unmeasured = {"input_tokens": most[0], "output_tokens": most[1], "estimated": True}
+
+    def usage(call: Call) -> Usage:
+        tokens = call.input_tokens, call.output_tokens
+        return Usage(sum(tokens), tariff(*tokens, call.cached_tokens))
+
+    def failed(failure: Failure) -> C:
+        call = kind(model=model.name, error=str(failure), temporary=failure.temporary)
+        return replace(call, retry_after=failure.after, **({} if failure.free else unmeasured))
+
+    async def perform(_: str) -> C:
+        try:
+            call = known or await send()
+        except Failure as failure:
+            call = failed(failure)
+        if not known and call.temporary:
+            endpoint.breaker.failed(call.retry_after)
+        elif not known:
+            endpoint.breaker.answered()
+        return replace(call, attempt=ctx.attempt, **(unmeasured if call.estimated else {}))
+
+    async def record(reserve: Usage) -> Step[C]:
+        _check_turn_caps(turn_caps, reserve, _spent.get(ctx, Usage()))
+        _spent[ctx] = _spent.get(ctx, Usage()) + reserve
+        try:
+            step = await ctx.record(
+                f"model:{model.name}", perform, identity, reserve=reserve, usage=usage, returns=kind
+            )
+        except BudgetExceeded:
+            _spent[ctx] -= reserve
+            raise
+        _spent[ctx] = _spent[ctx] - reserve + step.usage
+        return step
+
+    if not known:
+        # The slot comes first, so that a turn which times out in the queue has reserved nothing.
+        async with endpoint.slots:
+            if not (wait := endpoint.breaker.admit()):
+                return await record(Usage(sum(most), tariff(*most, 0)))
+        known = failed(Failure("not called, after too many failures", free=True, after=wait))
+    return await record(Usage())
+
+
+def _check_turn_caps(model: Model, wanted: Usage, spent: Usage) -> None:
+    for name, cap, amount, used in (
+        ("max_turn_tokens", model.max_turn_tokens, wanted.tokens, spent.tokens),
+        ("max_turn_cost", model.max_turn_cost, wanted.cost, spent.cost),
+    ):
+        if cap is not None and amount and used + amount > cap:
+            left = max(cap - used, 0)
+            raise BudgetExceeded(f"the call reserves {amount:g}; {name} leaves {left:g}")

@@ -1,0 +1,84 @@
+"""Nearness in meaning, by an endpoint's embeddings."""
+
+import math
+from array import array
+from collections.abc import Sequence
+from hashlib import sha256
+
+import msgspec
+from msgspec import Struct
+
+from caseboard_protocol.messages import Step
+
+from .._sdk.context import Context
+from ._calls import Call, first_answer, most_tokens, spend
+from ._endpoint import Failure, endpoint_of
+from ._model import Model
+
+_VECTOR_SECONDS = 86_400
+
+
+class Comparison(Call, frozen=True, kw_only=True, omit_defaults=True):
+    """Only the scores are recorded. Vectors stay in memory, so models are never mixed."""
+
+    scores: tuple[float, ...] = ()
+
+
+class _Vector(Struct):
+    index: int
+    embedding: list[float]
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+
+
+class _Body(Struct):
+    data: list[_Vector]
+    usage: _Usage | None = None
+
+
+async def similarities(
+    ctx: Context, model: Model, query: str, texts: list[str]
+) -> tuple[float, ...]:
+    """The cosine between the query and each text."""
+
+    async def ask(each: Model) -> Step[Comparison]:
+        endpoint = endpoint_of(each)
+        vectors = {text: endpoint.cache.get(text, _VECTOR_SECONDS) for text in texts}
+        missing = list(dict.fromkeys([query, *(text for text in texts if not vectors[text])]))
+        body = each.extra | {"model": each.name, "input": missing, "encoding_format": "float"}
+
+        async def send() -> Comparison:
+            data = await endpoint.post("/embeddings", body, each.timeout)
+            try:
+                reply = msgspec.json.decode(data, type=_Body)
+                ordered = sorted(reply.data, key=lambda vector: vector.index)
+                for text, vector in zip(missing, ordered, strict=True):
+                    vectors[text] = array("f", vector.embedding)
+                    endpoint.cache.put(text, vectors[text])
+                scores = tuple(_cosine(vectors[query] or (), vectors[t] or ()) for t in texts)
+            except (ValueError, RecursionError, msgspec.DecodeError):
+                shown = endpoint.quote(data.decode(errors="replace"))
+                raise Failure(f"its reply is not the embeddings asked for: {shown}") from None
+            tokens = max((reply.usage or _Usage()).prompt_tokens or 0, 0)
+            return Comparison(
+                model=each.name, input_tokens=tokens, estimated=not tokens, scores=scores
+            )
+
+        return await spend(
+            ctx,
+            each,
+            Comparison,
+            identity=sha256(msgspec.json.encode([query, texts])).hexdigest(),
+            most=(most_tokens(each, body), 0),
+            send=send,
+            turn_caps=model,
+        )
+
+    return (await first_answer(ctx, model, ask)).result.scores
+
+
+def _cosine(one: Sequence[float], other: Sequence[float]) -> float:
+    product = sum(a * b for a, b in zip(one, other, strict=True))
+    return round(product / (math.hypot(*one) * math.hypot(*other) or 1), 4)

@@ -1,0 +1,86 @@
+"""A model's settings."""
+
+import os
+import re
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from caseboard_protocol.errors import Invalid
+from caseboard_protocol.spec import check_range
+
+from .._sdk.errors import PermanentError, WiringError
+
+# These decide what a call can cost or do, so `extra` may not replace them.
+_OURS = {"model", "messages", "tools", "stream", "n", "max_tokens", "max_completion_tokens"}
+
+
+class ModelError(PermanentError):
+    """The model refused, its endpoint rejected the request, or its replies stayed invalid."""
+
+
+class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A model at an OpenAI-compatible endpoint. It decodes from a TOML table with these keys.
+
+    Times are in seconds, and prices are for a million tokens.
+    """
+
+    name: str
+    url: str  # up to /chat/completions, such as http://localhost:11434/v1
+    api_key_env: str | None = None  # the environment variable that holds the key
+    structured: Literal["schema", "json", "prompt"] = "schema"
+    temperature: float | None = None
+    extra: dict[str, Any] = {}  # further fields for each request
+
+    max_output_tokens: int = 1024
+    # By default the first, except at OpenAI and Azure.
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    template_tokens: int = 512  # the most that the endpoint adds to a prompt
+    max_turn_tokens: int | None = None
+    max_turn_cost: float | None = None
+    input_price: float | None = None
+    output_price: float | None = None
+
+    timeout: float = 45
+    concurrency: int = 8
+    breaker_failures: int = 5
+    breaker_seconds: float = 30
+    cache_seconds: float = 0
+    fallback: "Model | None" = None
+
+    def __post_init__(self) -> None:
+        url = urlsplit(self.url)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise Invalid("url must be like http://localhost:11434/v1")
+        if url.path.rstrip("/").endswith("/chat/completions"):
+            raise Invalid("url must stop before /chat/completions")
+        if not 0 < len(self.name) <= 150:
+            raise Invalid("name must be the endpoint's name for the model, in 1 to 150 characters")
+        if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
+            raise Invalid("api_key_env must name an environment variable, not hold the key")
+        if taken := _OURS & self.extra.keys():
+            raise Invalid(f"extra cannot set {min(taken)}")
+        if (self.input_price is None) != (self.output_price is None):
+            raise Invalid("set both input_price and output_price, or neither")
+        for name in ("max_output_tokens", "concurrency", "breaker_failures"):
+            check_range(name, getattr(self, name), 1, whole=True)
+        for name in ("template_tokens", "max_turn_tokens"):
+            check_range(name, getattr(self, name), 0, whole=True)
+        for name in ("temperature", "max_turn_cost", "input_price", "output_price"):
+            check_range(name, getattr(self, name), 0)
+        for name, least in ("timeout", 0.001), ("breaker_seconds", 0), ("cache_seconds", 0):
+            check_range(name, getattr(self, name), least)
+
+    @classmethod
+    def from_env(cls) -> "Model":
+        """From CASEBOARD_MODEL, CASEBOARD_MODEL_URL and, if it needs one, CASEBOARD_MODEL_KEY."""
+        name, url = (os.environ.get(f"CASEBOARD_MODEL{end}", "").strip() for end in ("", "_URL"))
+        if not (name and url):
+            raise WiringError("no model is configured: set CASEBOARD_MODEL and CASEBOARD_MODEL_URL")
+        key = "CASEBOARD_MODEL_KEY"
+        return cls(name=name, url=url, api_key_env=key if os.environ.get(key) else None)
+
+
+def with_fallbacks(model: Model) -> list[Model]:
+    return [model, *with_fallbacks(model.fallback)] if model.fallback else [model]

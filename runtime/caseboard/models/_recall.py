@@ -1,0 +1,81 @@
+"""Long-term memory: the team's closed cases that resemble this one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from caseboard_protocol.messages import Message, Step
+from caseboard_protocol.views import CaseSummary
+
+from .._sdk.context import Context
+from ._embeddings import similarities
+from ._model import Model
+
+_CANDIDATES = 50  # by keyword, and as many of the newest
+_CHARACTERS = 1500
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+class PastCase(Struct, frozen=True):
+    id: str
+    age: str  # such as "3 days"
+    key: dict[str, str]
+    reason: str | None
+    result: Any
+
+
+async def recall(
+    ctx: Context, like: object, *, limit: int = 3, embeddings: Model | None = None
+) -> Step[list[PastCase]]:
+    """The closed cases most like some text, or a message, as a step that a model can cite.
+
+    They are found by keyword. With an `embeddings` model, the 50 best by keyword and the 50 newest
+    are ranked by how near their key and result are in meaning.
+    """
+    query = _words(like)
+    found = await ctx.cases(query, state="closed", limit=_CANDIDATES if embeddings else limit)
+    cases = found.result
+    if embeddings:
+        newest = await ctx.cases(state="closed", limit=_CANDIDATES)
+        texts = {c.id: _words([c.key, c.result]) for c in cases + newest.result}
+        cases = list({c.id: c for c in cases + newest.result if texts[c.id]}.values())
+        if cases and query:
+            scores = await similarities(ctx, embeddings, query, [texts[c.id] for c in cases])
+            ranked = sorted(zip(scores, cases, strict=True), key=lambda pair: -pair[0])
+            cases = [case for _, case in ranked]
+
+    async def chosen(_: str) -> list[PastCase]:
+        return [_past(case, found.at) for case in cases[:limit]]
+
+    return await ctx.record("recall", chosen, query)
+
+
+def _past(case: CaseSummary, now: float) -> PastCase:
+    seconds = max(now - (case.closed_at or now), 0)
+    unit, length = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
+    text = msgspec.json.encode(case.result).decode()
+    result = case.result if len(text) <= _CHARACTERS else f"{text[:_CHARACTERS]} [cut]"
+    return PastCase(case.id, f"{seconds // length:.0f} {unit}s", case.key, case.reason, result)
+
+
+def _words(value: object) -> str:
+    return " ".join(_strings(value))[:_CHARACTERS].strip()
+
+
+def _strings(value: object) -> Iterator[str]:
+    match value:
+        case str():
+            yield value
+        case Message():
+            yield from _strings(value.body)
+        case dict():
+            yield from _strings(list(value.values()))
+        case list() | tuple():
+            for each in value:
+                yield from _strings(each)
+        case None | int() | float():
+            pass
+        case _:
+            yield from _strings(msgspec.to_builtins(value, enc_hook=str))

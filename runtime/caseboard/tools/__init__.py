@@ -1,0 +1,21 @@
+"""Tools for model-backed agents: Python functions, MCP servers and skills."""
+
+from ._functions import tool
+from ._mcp import McpServer
+from ._messages import Approval, ToolOutcome, ToolRequest, ToolResult
+from ._skills import skills
+from ._tool import Tool
+from ._toolbox import AwaitingApproval, Toolbox
+
+__all__ = [
+    "Approval",
+    "AwaitingApproval",
+    "McpServer",
+    "Tool",
+    "ToolOutcome",
+    "ToolRequest",
+    "ToolResult",
+    "Toolbox",
+    "skills",
+    "tool",
+]

@@ -1,0 +1,89 @@
+"""The tools of an MCP server."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Unpack
+from weakref import WeakKeyDictionary
+
+import anyio
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from .._sdk.context import Context
+from .._sdk.errors import WiringError
+from ._tool import Description, Options, Tool
+
+if TYPE_CHECKING:
+    from ._mcp_session import Session
+
+
+class McpServer(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A `command` that speaks MCP on stdio, or the `url` of a streamable HTTP server.
+
+    It is started or contacted on first use, and again after a failure.
+
+    pass_env: the environment variables that the command gets, besides basics such as PATH.
+    token_env: the environment variable that holds the URL's bearer token.
+    """
+
+    command: tuple[str, ...] = ()
+    cwd: str | None = None
+    pass_env: tuple[str, ...] = ()
+    url: str | None = None
+    token_env: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url) or isinstance(self.command, str):
+            raise WiringError('an MCP server needs either command = ["program", ...] or url')
+        if self.url and not self.url.lower().startswith(("http://", "https://")):
+            raise WiringError("an MCP server's url must begin with http:// or https://")
+        if not find_spec("mcp"):
+            raise WiringError("MCP servers need an extra: pip install 'caseboard[mcp]'")
+
+    def tool(self, remote_name: str, /, **options: Unpack[Options]) -> Tool:
+        """One of its tools, with the options of `tool`. The server's own hints are not trusted."""
+        return _McpTool(self, remote_name, options)
+
+
+class _McpTool(Tool):
+    def __init__(self, server: McpServer, remote_name: str, options: Options) -> None:
+        super().__init__(remote_name.replace(".", "_"), **options)
+        self._server, self._remote_name = server, remote_name
+        self._described: WeakKeyDictionary[Context, Description] = WeakKeyDictionary()
+
+    async def _describe(self, ctx: Context) -> Description:
+        """A step, so that a retry sends the model the same request and finds its record."""
+
+        async def describe() -> Description:
+            session = await self._session()
+            return Description(self.name, *await session.describe(self._remote_name))
+
+        if ctx not in self._described:
+            self._described[ctx] = await ctx.step(f"describe:{self.name}", describe)
+        return self._described[ctx]
+
+    def _validate(self, arguments: Any, description: Description) -> dict[str, Any]:
+        from jsonschema import exceptions, validators
+        from referencing import Registry
+        from referencing.exceptions import Unresolvable
+
+        if not isinstance(arguments, dict):
+            raise ValueError("they must be an object")
+        schema = description.parameters
+        # An empty registry, or a reference in the server's schema would be fetched.
+        validator = validators.validator_for(schema)(schema, registry=Registry())
+        try:
+            error = exceptions.best_match(validator.iter_errors(arguments))
+        except Unresolvable as unresolved:
+            raise ValueError(f"the tool's schema refers to {unresolved.ref}") from None
+        if error:
+            raise ValueError(f"{error.message} - at `{error.json_path}`")
+        return arguments
+
+    async def _run(self, ctx: Context, arguments: dict[str, Any]) -> object:
+        return await (await self._session()).call(self._remote_name, arguments)
+
+    async def _session(self) -> "Session":
+        module = await anyio.to_thread.run_sync(import_module, f"{__package__}._mcp_session")
+        session: Session = module.session_for(**asdict(self._server))
+        return session

@@ -1,0 +1,142 @@
+"""A connection to an MCP server. Importing this is slow, so it is done in a thread."""
+
+import asyncio
+import contextvars
+import os
+import sys
+from contextlib import AsyncExitStack
+from typing import Any
+
+import httpx2
+import msgspec
+from anyio.lowlevel import RunVar
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.types import INVALID_PARAMS, EmbeddedResource, TextContent, TextResourceContents
+
+from .._sdk.errors import PermanentError, TryAgain
+from ._tool import OutcomeUnknown, ToolFailed
+
+_CONNECT_SECONDS = 30
+_MAX_PAGES = 100
+
+_sessions: RunVar[dict[str, "Session"]] = RunVar("mcp_sessions")
+
+
+def session_for(**settings: Any) -> "Session":
+    """The event loop's live session with this server, or a new one."""
+    _sessions.set(sessions := _sessions.get({}))
+    key = repr(settings)
+    if key not in sessions or sessions[key].ended:
+        sessions[key] = Session(settings)
+    return sessions[key]
+
+
+class Session:
+    """The SDK's client must be entered and left by one task, which lives as long as the loop."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+        self._client: Client | None = None
+        self._tools: dict[str, tuple[str, dict[str, Any]]] = {}
+        self._problem = "it did not answer"
+        self._settled, self._stop = asyncio.Event(), asyncio.Event()
+        self._owner = asyncio.create_task(self._own(), context=contextvars.Context())
+
+    @property
+    def ended(self) -> bool:
+        return self._stop.is_set()
+
+    async def describe(self, name: str) -> tuple[str, dict[str, Any]]:
+        await self._connected()
+        if name not in self._tools:
+            self._stop.set()  # a redrive should list them afresh
+            known = ", ".join(self._tools)
+            raise PermanentError(f"the MCP server has no tool {name!r}; it has: {known}")
+        return self._tools[name]
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> object:
+        client = await self._connected()
+        try:
+            result = await client.call_tool(name, arguments)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
+                raise ToolFailed(str(error)) from None
+            if isinstance(error, ConnectionClosedError | SessionNotFoundError):
+                self._stop.set()
+            raise OutcomeUnknown(f"the MCP server failed: {_cause(error)}") from None
+        text = "\n".join(map(_text, result.content))
+        if not text and result.structured_content is not None:
+            text = msgspec.json.encode(result.structured_content).decode()
+        if result.is_error:
+            raise ToolFailed(text)
+        return text
+
+    async def _connected(self) -> Client:
+        await self._settled.wait()
+        if not self._client:
+            raise TryAgain(f"cannot reach the MCP server: {self._problem}")
+        return self._client
+
+    async def _own(self) -> None:
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS) as deadline, AsyncExitStack() as stack:
+                client = await stack.enter_async_context(Client(await self._transport(stack)))
+                await self._list(client)
+                deadline.reschedule(None)
+                self._client = client
+                self._settled.set()
+                await self._stop.wait()
+        except Exception as error:
+            self._problem = _cause(error)
+        finally:
+            self._client = None
+            self._stop.set()
+            self._settled.set()
+
+    async def _transport(self, stack: AsyncExitStack) -> Any:
+        settings = self._settings
+        if settings["command"]:
+            command, *args = settings["command"]
+            env = {name: _variable(name) for name in settings["pass_env"]}
+            child = StdioServerParameters(command=command, args=args, env=env, cwd=settings["cwd"])
+            return stdio_client(child, errlog=sys.__stderr__ or sys.stderr)
+        name = settings["token_env"]
+        headers = {"Authorization": f"Bearer {_variable(name).strip()}"} if name else {}
+        http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
+        await stack.enter_async_context(http)
+        return streamable_http_client(
+            settings["url"], http_client=http, keep_open_on_network_error=True
+        )
+
+    async def _list(self, client: Client) -> None:
+        cursor = None
+        for _ in range(_MAX_PAGES):
+            page = await client.list_tools(cursor=cursor)
+            self._tools |= {t.name: (t.description or "", t.input_schema) for t in page.tools}
+            if not (cursor := page.next_cursor):
+                return
+
+
+def _variable(name: str) -> str:
+    if name not in os.environ:
+        raise LookupError(f"the environment variable {name} is not set")
+    return os.environ[name]
+
+
+def _text(part: Any) -> str:
+    if isinstance(part, TextContent):
+        return part.text
+    if isinstance(part, EmbeddedResource) and isinstance(part.resource, TextResourceContents):
+        return f"{part.resource.uri}\n{part.resource.text}"
+    return f"[{part.type} {getattr(part, 'uri', 'left out')}]"
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, httpx2.LocalProtocolError):  # its text quotes the header
+        return "the token is not valid in a header"
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

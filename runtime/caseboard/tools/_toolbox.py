@@ -1,0 +1,144 @@
+"""An agent's allow-list: the one way from a model's request to a tool."""
+
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
+from typing import Any
+
+import anyio
+import msgspec
+
+from caseboard_protocol.errors import BudgetExceeded, CaseboardError
+from caseboard_protocol.messages import Message, Step
+
+from .._sdk.context import Context
+from .._sdk.errors import TryAgain, WiringError
+from ._functions import tool
+from ._messages import Approval, Status, ToolOutcome, ToolRequest, ToolResult
+from ._tool import Description, OutcomeUnknown, Tool, ToolFailed
+
+Tools = Iterable[Tool | Callable[..., Any]]
+
+_SHOWN = 200  # characters of a refused name or of unreadable arguments
+
+
+class AwaitingApproval(CaseboardError):
+    """A risky call was put to a person. Catch it and return: the answer starts a later turn."""
+
+
+class Toolbox:
+    """The only tools that an agent may use. Every call is a step, refused ones included."""
+
+    def __init__(self, tools: Tools = ()) -> None:
+        self._tools: dict[str, Tool] = {}
+        for each in tools:
+            made = each if isinstance(each, Tool) else tool(each)
+            if self._tools.setdefault(made.name, made) is not made:
+                raise WiringError(f"two tools are named {made.name}: give one another with name=")
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._tools.values())
+
+    async def call(self, ctx: Context, name: str, arguments: Any) -> Step[ToolResult]:
+        """Run a tool. `arguments` is a dict or its JSON. What goes wrong is in the result.
+
+        For a risky tool this only asks, and raises `AwaitingApproval`. The agent needs
+        `asks={ToolRequest: Approval}` and `posts=[ToolOutcome]`, and calls `resume` on the answer.
+        """
+        try:
+            chosen, valid = await self._admit(ctx, name, arguments)
+        except ValueError as error:
+            return await _refuse(ctx, name, str(arguments)[:_SHOWN], str(error))
+        if not chosen.risky:
+            return await _perform(ctx, chosen, valid)
+
+        request = ToolRequest(name, valid)
+        if any(earlier.body == request for earlier in await ctx.read(ToolRequest)):
+            return await _refuse(ctx, name, valid, "this call was already requested in this case")
+        digest = sha256(msgspec.json.encode(request, order="sorted")).hexdigest()
+        default = Approval(False, "nobody answered in time")
+        ctx.ask(request, default=default, timeout=chosen.approval_timeout, once=f"tool:{digest}")
+        raise AwaitingApproval(f"{name} waits for approval; catch AwaitingApproval and return")
+
+    async def resume(self, ctx: Context) -> list[Step[ToolResult]]:
+        """Act on this turn's answers to this agent's requests, and post each `ToolOutcome`."""
+        answers = {m.causes[0]: m for m in ctx.inputs if isinstance(m.body, Approval) and m.causes}
+        steps = []
+        for request in await ctx.causes(ToolRequest) if answers else ():
+            if request.author == ctx.agent and (answer := answers.get(request.id)):
+                steps.append(step := await self._settle(ctx, request, answer))
+                ctx.post(ToolOutcome(*msgspec.structs.astuple(step.result)), sources=[step])
+        return steps
+
+    async def _describe(self, ctx: Context) -> list[Description]:
+        return [await each._describe(ctx) for each in self._tools.values()]
+
+    async def _admit(self, ctx: Context, name: str, arguments: Any) -> tuple[Tool, dict[str, Any]]:
+        if not (chosen := self._tools.get(name)):
+            raise ValueError(f"there is no such tool; there are: {', '.join(self._tools)}")
+        description = await chosen._describe(ctx)
+        try:
+            if isinstance(arguments, str):
+                arguments = msgspec.json.decode(arguments.strip() or "{}")
+            return chosen, chosen._validate(arguments, description)
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            raise ValueError(f"invalid arguments: {str(error)[:1000]}") from None
+
+    async def _settle(
+        self, ctx: Context, request: Message[ToolRequest], answer: Message[Approval]
+    ) -> Step[ToolResult]:
+        name, arguments = request.body.tool, request.body.arguments
+        if not answer.body.approved:
+            reason = f"not approved: {answer.body.comment}".removesuffix(": ")
+            return await _refuse(ctx, name, arguments, reason)
+        try:
+            chosen, valid = await self._admit(ctx, name, arguments)
+            if valid != arguments:
+                raise ValueError("the tool's parameters changed after the call was approved")
+        except ValueError as error:
+            return await _refuse(ctx, name, arguments, str(error))
+
+        async def this_attempt(_: str) -> int:
+            return ctx.attempt
+
+        first = await ctx.step(f"starting:{name}", this_attempt, request.id)
+        return await _perform(ctx, chosen, arguments, interrupted=first != ctx.attempt)
+
+
+async def _refuse(ctx: Context, name: str, arguments: Any, reason: str) -> Step[ToolResult]:
+    async def refusal(name: str, arguments: Any) -> ToolResult:
+        return ToolResult(name, arguments, "refused", reason)
+
+    return await ctx.record("tool refused", refusal, name[:_SHOWN], arguments)
+
+
+async def _perform(
+    ctx: Context, chosen: Tool, arguments: dict[str, Any], *, interrupted: bool = False
+) -> Step[ToolResult]:
+    async def run(arguments: dict[str, Any]) -> ToolResult:
+        if interrupted:
+            return ToolResult(chosen.name, arguments, "unknown", "it was interrupted")
+        status, output = await _outcome(ctx, chosen, arguments)
+        if len(output) > chosen.max_output:
+            output = f"{output[: chosen.max_output]} [cut: {len(output)} characters in all]"
+        return ToolResult(chosen.name, arguments, status, output.encode(errors="replace").decode())
+
+    return await ctx.record(f"tool:{chosen.name}", run, arguments)
+
+
+async def _outcome(ctx: Context, chosen: Tool, arguments: dict[str, Any]) -> tuple[Status, str]:
+    lost: Status = "unknown" if chosen.risky else "error"
+    try:
+        with anyio.move_on_after(chosen.timeout):
+            value = await chosen._run(ctx, arguments)
+            if isinstance(value, str):
+                return "ok", value
+            return "ok", msgspec.json.encode(value, enc_hook=str).decode()
+    except ToolFailed as error:
+        return "error", str(error)
+    except (OutcomeUnknown, TimeoutError) as error:
+        return lost, str(error) or "it timed out"
+    except Exception as error:
+        if isinstance(error, BudgetExceeded | TryAgain) and not chosen.risky:
+            raise
+        return "error", f"{type(error).__name__}: {error}"
+    return lost, f"no result within {chosen.timeout:g} s"

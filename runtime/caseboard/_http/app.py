@@ -9,6 +9,7 @@ from starlette.routing import BaseRoute
 from caseboard_protocol.errors import CaseboardError
 
 from .._client.remote import Remote
+from . import openapi, pages
 from .access import Access
 from .api import Api
 from .health import Health
@@ -23,6 +24,8 @@ def create_app(
         *Api(remote, access).routes(),
         *hooks.routes(remote, access),
         *Health(remote.backend).routes(),
+        *openapi.routes(),
+        *pages.routes(),
         *extra,
     ]
     errors = (CaseboardError, HTTPException, Exception)

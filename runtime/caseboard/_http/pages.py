@@ -1,0 +1,49 @@
+"""The console's files. They hold no data, so they need no token."""
+
+from functools import cache
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from .caching import tagged
+
+_FOLDER = Path(__file__).with_name("console")
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    # With Trusted Types on and no policy allowed, no string can become markup, even by mistake.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def routes() -> list[Route]:
+    return [Route("/", _serve), Route("/console/{file:path}", _serve)]
+
+
+async def _serve(request: Request) -> Response:
+    if not (path := _files().get(request.path_params.get("file", "index.html"))):
+        raise HTTPException(404)
+    return tagged(request, Response(path.read_bytes(), 200, _HEADERS, _TYPES[path.suffix]))
+
+
+@cache
+def _files() -> dict[str, Path]:
+    """A request only ever picks from this list; it never names a path."""
+    paths = (path for path in _FOLDER.rglob("*") if path.suffix in _TYPES)
+    return {path.relative_to(_FOLDER).as_posix(): path for path in paths}

@@ -19,6 +19,7 @@ class Alert(Struct):
     event: Message[Any]  # its last
     began: float
     last_seen: float
+    fired: bool  # in this case
     flaps: int = 0
 
     @property
@@ -46,21 +47,28 @@ class Alert(Struct):
 
 
 async def read_alerts(ctx: Context) -> list[Alert]:
-    entities = await ctx.entities()
-    inherited = [each.message for each in entities.values() if each.message.case_id != ctx.case_id]
+    entities, own = await ctx.entities(), await ctx.read([FIRING, RESOLVED])
+    # A case may succeed one that ended long ago. What was stale by then is not this incident's.
+    since = own[0].at - ctx.shared.stale_after
+    inherited = [
+        each.message
+        for each in entities.values()
+        if each.message.case_id != ctx.case_id and each.last_seen > since
+    ]
     alerts: dict[str, Alert] = {}
     # A redriven turn reads its parent's events as well, so those come twice.
-    events = {event.id: event for event in [*inherited, *await ctx.read([FIRING, RESOLVED])]}
-    for event in events.values():
-        name = _identity(event)
-        if name not in alerts:
+    for event in {event.id: event for event in [*inherited, *own]}.values():
+        name, firing = _identity(event), event.subject == FIRING
+        alert = alerts.get(name)
+        if not alert or (firing and not alert.fired):
             began = min(timestamp(_field(event, "starts_at")) or event.at, event.at)
-            alerts[name] = Alert(event, began, event.at)
-        alert = alerts[name]
-        alert.flaps += alert.resolved and event.subject == FIRING
+            alert = alerts[name] = Alert(event, began, event.at, firing)
+        alert.flaps += alert.resolved and firing
         alert.event = event
         alert.last_seen = entities[name].last_seen if name in entities else event.at
-    return list(alerts.values())
+    # Alertmanager repeats old resolves when another alert of their group fires.
+    began = min((alert.began for alert in alerts.values() if alert.fired), default=0)
+    return [alert for alert in alerts.values() if alert.fired or alert.ended >= began]
 
 
 def _identity(event: Message[Any]) -> str:

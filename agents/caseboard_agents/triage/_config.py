@@ -3,10 +3,15 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, ValidationError, convert, field
+
+from caseboard import Invalid
+
+if TYPE_CHECKING:
+    from caseboard.models import Model
 
 Word = Annotated[str, Meta(min_length=1)]
 Words = Annotated[list[Word], Meta(min_length=1)]
@@ -102,10 +107,19 @@ class Action(Struct, frozen=True, kw_only=True):
 
 
 class Investigator(Struct, frozen=True):
-    model: Word
-    url: str | None = None
-    token_env: str | None = None
-    max_tokens: Annotated[int, Meta(ge=1000)] = 200_000
+    model: dict[str, Any]
+    max_tokens: Annotated[int, Meta(ge=1)] = 200_000
+
+    def __post_init__(self) -> None:
+        try:
+            self.loaded()
+        except (ValidationError, Invalid) as error:
+            raise ValueError(f"model: {error}") from None
+
+    def loaded(self) -> "Model":
+        from caseboard.models import Model  # slow to import
+
+        return convert(self.model, Model)
 
 
 class Config(Struct, frozen=True, kw_only=True):

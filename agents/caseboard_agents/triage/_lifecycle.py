@@ -7,6 +7,7 @@ from caseboard import Closing, Context, DeadLetter, Message, agent
 from ._alerts import FIRING, RESOLVED, read_alerts
 from ._config import Config
 from ._messages import (
+    Analysis,
     Approval,
     Evidence,
     FinalReport,
@@ -23,6 +24,8 @@ from ._situation import assess
 # A case may see new kinds of alert for days; its evidence is about how it began.
 _MAX_INQUIRIES = 12
 _SECOND_LOOK_STEPS = 4
+
+_News = Situation | Evidence | Analysis | Proposal | Approval | Outcome | DeadLetter
 
 
 @agent(
@@ -61,7 +64,7 @@ async def _inquire(ctx: Context, situation: Situation) -> None:
 
 @agent(posts=Report, patience=2)
 async def reporter(
-    news: list[Message[Situation | Evidence | Proposal | Approval | Outcome | DeadLetter]],
+    news: list[Message[_News]],
     ctx: Context,
 ) -> None:
     """Revise the report. Slow evidence delays it by `patience` at most."""

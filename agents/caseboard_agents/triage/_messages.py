@@ -99,6 +99,11 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     series: list[Chart] = []
 
 
+@subject("triage.analysis")
+class Analysis(Evidence, frozen=True, omit_defaults=True):
+    """The investigator's findings. They go into the report, and lead to no action."""
+
+
 @subject("triage.proposal")
 class Proposal(Struct, frozen=True):
     summary: str

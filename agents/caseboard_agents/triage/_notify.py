@@ -10,7 +10,7 @@ from caseboard import Closing, Context, DeadLetter, Message, PermanentError, Try
 
 from . import _slack
 from ._config import Endpoint, Slack
-from ._evidence.cases import predecessor
+from ._evidence.cases import predecessor, result_of
 from ._http import Reply, post
 from ._messages import FinalReport, Notified, Report
 from ._report import closing_report, situation_at, write_report
@@ -67,18 +67,23 @@ async def _notify(name: str, send: Send, news: list[Message[Any]], ctx: Context)
     gist = _gist(report)
     if sent and sent[-1].gist == gist:
         return
-    thread = sent[-1].thread if sent else None
-    if not sent:
-        before = await predecessor(ctx)
-        # An incident that outlived its case goes on in the same thread, and so does a silence.
-        unfinished = before and before.status in ("firing", "recovering", "silent")
-        thread = before.slack_thread if before and unfinished else None
-        if report.status == "listening" and not (before and before.status == "silent"):
-            return
-    elif report.status == "listening" and isinstance(report, FinalReport):
-        return
+    before = None if sent else await _unfinished(report, news[-1].at, ctx)
+    if report.status == "listening" and not (sent or before):
+        return  # a heartbeat is news only after a silence
+    thread = sent[-1].thread if sent else before.slack_thread if before else None
     thread = await ctx.step("send", send, report, thread)
     ctx.post(Notified(f"Sent to {name}: {report.summary}", gist, thread))
+
+
+async def _unfinished(report: Report, now: float, ctx: Context) -> FinalReport | None:
+    """The earlier case whose story this one goes on with: a silence, or an incident cut short."""
+    case = await predecessor(ctx)
+    if not case or not (before := result_of(case)):
+        return None
+    if report.status == "listening":
+        return before if before.status == "silent" else None
+    lately = now - (case.closed_at or 0) < ctx.shared.stale_after
+    return before if lately and before.status in ("firing", "recovering") else None
 
 
 async def _report(news: list[Message[Any]], ctx: Context) -> Report | None:

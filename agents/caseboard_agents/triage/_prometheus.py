@@ -31,13 +31,13 @@ class Result(Struct, frozen=True):
     total: int = 0  # how many series matched, kept or not
     error: str | None = None
 
-    def quoted(self) -> str:
+    def quoted(self, most: int = 3) -> str:
         """The last values, as in `1.42 for {service=db}`."""
         shown = [
             ("NaN" if row.values[-1] is None else number(row.values[-1])) + _of(row.labels)
-            for row in self.rows[:3]
+            for row in self.rows[:most]
         ]
-        return some(shown, self.total) or "no data"
+        return some(shown, self.total, most) or "no data"
 
 
 class _Series(Struct):

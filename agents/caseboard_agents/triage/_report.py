@@ -11,6 +11,7 @@ from ._alerts import read_alerts
 from ._config import Config
 from ._markdown import markdown
 from ._messages import (
+    Analysis,
     Approval,
     Claim,
     Evidence,
@@ -101,7 +102,7 @@ async def situation_at(ctx: Context, now: float) -> Situation:
 
 async def findings(ctx: Context) -> list[Evidence]:
     """Each agent's latest, the most trusted first."""
-    latest = {message.author: message for message in await ctx.read(Evidence)}
+    latest = {message.author: message for message in await ctx.read([Evidence, Analysis])}
     return [_bounded(latest[name]) for name in dict.fromkeys([*_ORDER, *latest]) if name in latest]
 
 
@@ -157,7 +158,7 @@ async def _remediation(
 async def _failures(ctx: Context) -> list[Claim]:
     """Each failed agent's last error, unless it has done its work since."""
     letters = {message.body.agent: message for message in await ctx.read(DeadLetter)}
-    worked = {m.author: m.at for m in await ctx.read([Evidence, Notified])}
+    worked = {m.author: m.at for m in await ctx.read([Evidence, Analysis, Notified])}
     return [
         Claim(f"The {name} agent failed: {clip(letter.body.error, 200)}", [letter.id])
         for name, letter in letters.items()
@@ -173,5 +174,5 @@ def _unseen(situation: Situation, config: Config) -> list[Claim]:
         text = f"The sender left out {count(truncated, 'alert')}. Set its max_alerts to 0."
         unseen.append(Claim(text, sources))
     if not config.prometheus:
-        unseen.append(Claim("Metrics: no [prometheus] is configured.", sources))
+        unseen.append(Claim("Metrics: no Prometheus is configured.", sources))
     return unseen

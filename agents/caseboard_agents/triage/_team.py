@@ -11,7 +11,7 @@ from ._alerts import FIRING, RESOLVED
 from ._config import Config
 from ._evidence import deployments, history, neighbours, queries, runbooks, suspects
 from ._lifecycle import closer, reporter, tracker
-from ._messages import Approval, FinalReport, Outcome, Proposal
+from ._messages import Analysis, Approval, FinalReport, Outcome, Proposal
 from ._notify import slack, webhook
 from ._remedy import checker, proposer, runner
 from ._toml import load
@@ -38,9 +38,10 @@ def team(config: Path | str | None = None) -> Team:
                 max_events=10_000,
                 deadline=_WEEK,
                 converge=False,
+                max_tokens=settings.investigator.max_tokens if settings.investigator else None,
             ),
             lifespan=lambda: nullcontext(settings),
-            external=[] if settings.actions else [Proposal, Approval, Outcome],
+            external=[Analysis, *(() if settings.actions else (Proposal, Approval, Outcome))],
         )
     except WiringError as error:
         raise Invalid(f"{path}: name: {error}") from None
@@ -57,6 +58,10 @@ def _agents(config: Config) -> list[Agent[..., Any]]:
         (config.webhook, [webhook]),
         (config.slack, [slack]),
     ]
+    if config.investigator:
+        from ._investigator import investigator  # slow to import
+
+        wanted.append((True, [investigator]))
     return [each for setting, agents in wanted if setting for each in agents]
 
 

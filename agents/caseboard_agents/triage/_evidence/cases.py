@@ -46,12 +46,12 @@ async def neighbours(inquiries: list[Message[Inquiry]], ctx: Context) -> None:
     ctx.post(Evidence(claims[:4]))
 
 
-async def predecessor(ctx: Context) -> FinalReport | None:
-    """The result of the last case with this one's key."""
+async def predecessor(ctx: Context) -> CaseSummary | None:
+    """The last case with this one's key."""
     if not ctx.previous:
         return None
     found = await ctx.cases(ctx.previous, state="closed", limit=5)  # a result holds its case's id
-    return next((result_of(case) for case in found.result if case.id == ctx.previous), None)
+    return next((case for case in found.result if case.id == ctx.previous), None)
 
 
 def result_of(case: CaseSummary) -> FinalReport | None:

@@ -87,7 +87,7 @@ def _series(signals: dict[str, Step[Result]], config: Config) -> tuple[list[Seri
         if result.error:
             problem = result.error
         elif not named:
-            problem = "no series with a service's label; see [prometheus.signals]"
+            problem = "no series with a service's label; see the setting prometheus.signals"
         elif result.total > MAX_SERIES:
             problem = f"only the first {MAX_SERIES} series were read"
         elif len(dict(named)) < len(named):

@@ -1,0 +1,135 @@
+import pytest
+
+from caseboard.testing import Simulator
+from caseboard_agents.triage import team
+from tests.support.servers import free_port
+from tests.triage.helpers import alert, assert_cited, configured, mock, newest, report, vector
+
+
+async def deploy(sim, service, **fields):
+    await sim.publish("deploy.status", {"service": service, "state": "success"} | fields)
+
+
+async def test_a_recent_deployment_of_a_dependency_is_the_suspect(tmp_path):
+    settings = 'calls = {web = ["api"], api = ["db"]}\ndeployments.environments = ["production"]'
+    async with Simulator(configured(tmp_path, settings)) as sim:
+        await deploy(sim, "api", environment="production")
+        await sim.advance(3 * 3600)
+        await deploy(sim, "db", environment="Production", ref="v2")
+        await sim.advance(600)
+        await deploy(sim, "web", environment="staging")
+        await deploy(sim, "web", environment="production", state="pending")
+        await deploy(sim, "blog", environment="production")
+        await sim.publish("deploy.status", "nonsense")
+        await alert(sim)
+        first = await report(sim)
+        assert first.suspect == "db"
+        assert [claim.text for claim in first.reasons] == [
+            "db v2 was deployed to Production 10 min before the first alert."
+        ]
+        assert [claim.text.rpartition(": ")[2] for claim in first.evidence] == ["blog."]
+        assert_cited(await newest(sim), first)
+
+
+async def test_only_past_cases_of_the_same_alert_and_service_are_recalled():
+    async with Simulator(team()) as sim:
+        for name, service in ("Slow", "web"), ("Slow", "db"), ("Errors", "web"):
+            await alert(sim, name, service=service)
+            await sim.advance(600)
+            await alert(sim, name, "resolved", service=service)
+            await sim.advance(600)
+        await alert(sim)
+        (seen,) = [c.text for c in (await report(sim)).evidence if "Seen before" in c.text]
+        assert seen.endswith("Recovered after 10 min: Slow on web.")
+
+
+async def test_open_cases_on_the_call_graph_are_named(tmp_path):
+    async with Simulator(configured(tmp_path, 'calls = {web = ["api"], api = ["db"]}')) as sim:
+        for service, cluster in ("db", "eu"), ("web", "us"), ("blog", "eu"), ("api", "eu"):
+            await alert(sim, service=service, cluster=cluster)
+        (line,) = [c.text for c in (await report(sim)).evidence if "a case is open" in c.text]
+        assert "on db, which this case's services depend on" in line
+
+
+@pytest.mark.parametrize(
+    ("name", "service", "expected"),
+    [
+        ("DiskFull", "web", "ops/disk-full.MD: Delete old logs. Grow the volume."),
+        ("HighLoad", "db", "all.md: Find the query."),
+        ("Other", "web", "web.md: Ask the web team."),
+        ("Load", "db", None),
+    ],
+)
+async def test_the_best_runbook_is_quoted(tmp_path, name, service, expected):
+    (tmp_path / "books/ops").mkdir(parents=True)
+    pages = {
+        "ops/disk-full.MD": "\ufeff# Disk\r\n\r\n1. Delete old\r\n   logs\r\n2. Grow the volume.",
+        "all.md": "## DiskFull\n- Wrong page.\n## HighLoad\n- Find the query.\n## X\n- Not this.",
+        "web.md": "---\ntags:\n- x\n---\n# Web\n\nAsk the web team.\n\nMore.",
+    }
+    for path, text in pages.items():
+        (tmp_path / "books" / path).write_bytes(text.encode())
+    async with Simulator(configured(tmp_path, 'runbooks = "books"')) as sim:
+        await alert(sim, name, service=service)
+        first = await report(sim)
+        if expected:
+            assert [claim.text for claim in first.next_steps] == [f"Runbook {expected}"]
+        else:
+            assert "No runbook matches Load" in first.markdown
+
+
+async def test_the_rule_goes_only_to_the_configured_prometheus(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROM_TOKEN", "secret")
+    with mock(lambda _: vector(1.5)) as prometheus, mock() as sender:
+        settings = f'[prometheus]\nurl = "{prometheus.url}/prom/"\ntoken_env = "PROM_TOKEN"'
+        async with Simulator(configured(tmp_path, settings), grace=30) as sim:
+            url = f"{sender.url}/graph?g0.expr=load+%3E+1&g0.tab=1"
+            await sim.publish("alert.firing", {"labels": {"job": "a"}, "generator_url": url})
+            assert "its query returned 1.5 for {n=0}. `load > 1`" in (await report(sim)).markdown
+    assert not sender.requests
+    asked = {(request.path, request.body["query"]) for request in prometheus.requests}
+    assert asked >= {("/prom/api/v1/query", "load > 1"), ("/prom/api/v1/query_range", "load")}
+    assert {r.headers["Authorization"] for r in prometheus.requests} == {"Bearer secret"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ((400, {"status": "error", "error": "parse error"}), "parse error"),
+        ((502, b"<html>"), "HTTP 502"),
+        (None, "cannot connect"),
+    ],
+)
+async def test_a_failing_prometheus_is_named_as_not_checked(tmp_path, answer, said):
+    with mock(lambda _: answer) as prometheus:
+        url = prometheus.url if answer else f"http://me:secret@127.0.0.1:{free_port()}"
+        async with Simulator(configured(tmp_path, f'prometheus.url = "{url}"'), grace=30) as sim:
+            await alert(sim, rule="up == 0")
+            first = await report(sim)
+            assert [said in claim.text for claim in first.unchecked] == [True, True]
+            assert "secret" not in repr(await newest(sim))
+
+
+@pytest.mark.parametrize(
+    ("service", "calls", "suspect"),
+    [("web", '{web = ["db"]}', "db"), ("node", "{}", None), ("web", '{web = ["cache"]}', None)],
+)
+async def test_only_a_service_with_a_link_to_the_alert_is_blamed(tmp_path, service, calls, suspect):
+    def answer(request):
+        start = float(request.body["start"])
+        result = [
+            {
+                "metric": {"service": name},
+                "values": [[start + 30 * n, str(0.1 + (n > 130) * rise)] for n in range(141)],
+            }
+            for name, rise in (("web", 2 * bool(suspect)), ("db", 2))
+        ]
+        return 200, {"data": {"result": result}}
+
+    with mock(answer) as prometheus:
+        settings = f'calls = {calls}\n[prometheus]\nurl = "{prometheus.url}"\nsignals.latency = "x"'
+        async with Simulator(configured(tmp_path, settings), grace=30) as sim:
+            await alert(sim, service=service)
+            first = await report(sim)
+            assert first.suspect == suspect
+            assert [chart.label for chart in first.series] == (["db latency"] if suspect else [])

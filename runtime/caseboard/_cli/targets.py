@@ -53,7 +53,7 @@ def load(targets: Iterable[str]) -> list[Target]:
 
 def _find(target: str) -> object:
     if target.lower().endswith(".toml"):
-        return caseboard.load_teams(_existing(target))  # type: ignore[attr-defined,unused-ignore]
+        return caseboard.load_teams(_existing(target))
     if target.endswith(".py"):
         return _teams_in(_import_file(_existing(target)))
     source, colon, attribute = target.rpartition(":")

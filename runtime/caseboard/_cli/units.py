@@ -44,10 +44,10 @@ def _size(_: type, tokens: Sequence[Token]) -> int:
     return size(tokens[0].value)
 
 
-def spell_duration(value: float) -> str:
-    """To three figures, in the largest unit that it fills."""
-    unit = next((unit for unit in "dhms" if value >= _SECONDS[unit]), "ms")
-    return f"{float(f'{value / _SECONDS[unit]:.3g}'):g}{unit}"
+def spell_duration(value: float, *, whole: bool = False) -> str:
+    """In the largest unit that it fills."""
+    unit = next((unit for unit in "dhms" if value >= _SECONDS[unit]), "ms" if value else "s")
+    return f"{round(value / _SECONDS[unit], 0 if whole or unit == 'ms' else 1):g}{unit}"
 
 
 Duration = Annotated[

@@ -1,5 +1,9 @@
 """`caseboard work`."""
 
+from typing import Any
+
+from caseboard_protocol.errors import Invalid
+
 from .._daemon import work as worker
 from .connection import LOCAL, Connection
 from .logs import LogLevel, configure_logs
@@ -29,8 +33,10 @@ def work(
     log_level
         The least that is logged.
     """
+    if not targets:
+        raise Invalid("name the TARGET to run, such as teams.py")
     configure_logs(log_level)
     loaded = load(targets)
-    options = vars(connection) | {"nats": connection.url()}
+    options: dict[str, Any] = vars(connection) | {"nats": connection.url()}
     del options["data"]
     return until_signalled(worker.work(*loaded, team=team, drain=drain, **options))

@@ -1,0 +1,87 @@
+"""`caseboard check`."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+
+from caseboard_protocol.errors import Invalid
+
+from ..._sdk.team import Team, by_name, spec_of, types_of
+from ..connection import LOCAL, Connection
+from ..logs import configure_logs
+from ..output import complain, note, print_json
+from ..targets import load_teams
+from .diagrams import print_mermaid, print_wiring, title
+from .stored import Findings, check_stored
+from .suspicions import suspicions
+
+
+def check(
+    *targets: str,
+    mermaid: bool = False,
+    schemas: bool = False,
+    json: bool = False,
+    stored: bool = False,
+    connection: Connection = LOCAL,
+) -> int:
+    """Check teams.
+
+    Parameters
+    ----------
+    targets
+        Teams: module:attribute, file.py[:attribute], a .toml file or an installed team's name.
+    mermaid
+        Print the wiring as a Mermaid flowchart.
+    schemas
+        Print each subject's JSON Schema.
+    json
+        Print the wiring, limits and warnings as JSON.
+    stored
+        Also check that the stored messages fit these types, and exit with 1 if any does not.
+    """
+    if not targets:
+        raise Invalid("name the TARGET to check, such as teams.py")
+    configure_logs("error")
+    teams = load_teams(targets)
+    grouped = by_name(teams)
+    specs = [spec_of(team) for team in teams]
+    if mermaid:
+        print_mermaid(specs)
+    elif schemas:
+        print_json({subject: each for team in teams for subject, each in _schemas(team).items()})
+    elif json:
+        print_json([_described(team) for team in teams])
+    else:
+        print_wiring(specs)
+    for spec in specs:
+        for suspicion in suspicions(spec):
+            note(f"warning: {title(spec)}: {suspicion}")
+    return _report(asyncio.run(check_stored(connection, grouped))) if stored else 0
+
+
+def _schemas(team: Team) -> dict[str, Any]:
+    schemas = {}
+    for subject, kind in sorted(types_of(team).items()):
+        try:
+            schemas[subject] = msgspec.json.schema(kind)
+        except (TypeError, NameError) as error:
+            raise Invalid(f"{subject} has no JSON Schema: {error}") from None
+    return schemas
+
+
+def _described(team: Team) -> dict[str, Any]:
+    """With every field: the stored form of a spec leaves out those at their defaults."""
+    spec, fields = spec_of(team), msgspec.structs.asdict
+    agents = [fields(agent) for agent in spec.agents]
+    return fields(spec) | {"agents": agents, "warnings": list(suspicions(spec))}
+
+
+def _report(findings: Findings) -> int:
+    for example in findings.examples:
+        complain(example)
+    if findings.misfits:
+        complain(f"{findings.misfits:,} of {findings.checked:,} stored messages do not fit")
+        return 1
+    note(f"{findings.checked:,} stored messages checked, and all fit")
+    return 0

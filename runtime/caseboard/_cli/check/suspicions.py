@@ -1,0 +1,51 @@
+"""What is legal in a team, but more often a slip than meant."""
+
+from collections.abc import Iterator
+
+from caseboard_protocol.spec import AgentSpec, TeamSpec
+from caseboard_protocol.subjects import CLOSING, DEAD_LETTER, matches
+
+from ..._core.wiring import outputs
+
+_UNLESS = "unless a plugged-in agent does"
+
+
+def suspicions(spec: TeamSpec) -> Iterator[str]:
+    events = (*spec.opens_on, *spec.joins_on)
+    posted = (*events, *(subject for agent in spec.agents for subject in _leads_to(agent)))
+    wanted = (*spec.ends_on, *(s for each in spec.agents for s in (*each.on, *(each.reads or ()))))
+
+    for subject in spec.ends_on:
+        if not matches(posted, subject):
+            yield f"nobody posts {subject}, which ends its cases, {_UNLESS}"
+    for subject in spec.opens_on:
+        if not matches(wanted, subject):
+            yield f"{subject} opens cases, but nobody subscribes to it, {_UNLESS}"
+    if spec.joins_on and not spec.key:
+        yield "it has joins_on but no key, so no event can find a case to join"
+    woken = _woken(spec)
+    for agent in spec.agents:
+        for subject in agent.posts:
+            if not matches(wanted, subject) and CLOSING not in agent.on:
+                yield f"{agent.name} posts {subject}, which wakes nobody and ends no case"
+        for question, answer in agent.asks:
+            if not matches(wanted, answer):
+                yield f"{agent.name} asks {question}, and its answer {answer} wakes nobody"
+        if agent.name not in woken:
+            yield f"no event leads to {agent.name}, {_UNLESS}"
+
+
+def _leads_to(agent: AgentSpec) -> tuple[str, ...]:
+    return (*outputs(agent), *(answer for _, answer in agent.asks))
+
+
+def _woken(spec: TeamSpec) -> set[str]:
+    woken: set[str] = set()
+    subjects = [*spec.opens_on, *spec.joins_on, CLOSING, DEAD_LETTER]
+    while subjects:
+        subject = subjects.pop()
+        for agent in spec.agents:
+            if agent.name not in woken and matches(agent.on, subject):
+                woken.add(agent.name)
+                subjects += _leads_to(agent)
+    return woken

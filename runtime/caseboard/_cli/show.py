@@ -1,0 +1,102 @@
+"""`caseboard show`."""
+
+import time
+
+import msgspec
+
+from caseboard_protocol.entries import Commit, Posted, Recorded
+from caseboard_protocol.views import Case
+
+from .._client.remote import Remote
+from . import lookup
+from .bodies import compact, outline
+from .connection import LOCAL, Connection
+from .output import print_json
+from .tables import Cell, say, table
+from .timeline import Timeline, outcome, spent
+from .units import spell_duration
+
+
+async def show(
+    case: str, /, *, full: bool = False, json: bool = False, connection: Connection = LOCAL
+) -> None:
+    """Show a case.
+
+    Parameters
+    ----------
+    case
+        Its id, or the start of it.
+    full
+        Print every body in the timeline whole.
+    json
+        Print the whole case as JSON.
+    """
+    async with connection.open() as remote:
+        await print_case(remote, await lookup.case_id(remote, case), full=full, json=json)
+
+
+async def print_case(
+    remote: Remote, case_id: str, *, full: bool = False, json: bool = False
+) -> None:
+    case = await remote.case(case_id)
+    if json:
+        print_json(case)
+        return
+    commits = [commit for _, commit in await remote.board.history(case_id)]
+    if full:
+        for commit in commits:
+            await fetch_bodies(remote, commit)
+    say((case.id, "bold"), "  ", outcome(case))
+    if result := next((each for each in case.messages if each.id == case.result_id), None):
+        _heading("Result", f"{result.subject}, from {result.author}")
+        outline(msgspec.json.decode(result.body))
+    _print_outstanding(case)
+    say()
+    table([], [[(name, "dim"), value] for name, value in _facts(case).items() if value], None)
+    _heading("Timeline")
+    timeline = Timeline(whole=full)
+    rows: list[list[Cell]] = [
+        [(f"+{spell_duration(max(commit.at - case.opened_at, 0))}", "dim"), *line.cells()]
+        for commit in commits
+        for line in timeline.lines(commit)
+    ]
+    table([], rows, None if full else 3)
+
+
+async def fetch_bodies(remote: Remote, commit: Commit) -> None:
+    """Put a commit's large bodies in place of their references."""
+    for entry in commit.entries:
+        if isinstance(entry, Posted):
+            entry.message = await remote.board.blobs.fill(entry.message)
+        elif isinstance(entry, Recorded):
+            entry.step = await remote.board.blobs.fill_step(entry.step)
+
+
+def _heading(title: str, remark: str = "") -> None:
+    say()
+    say((title, "bold"), "  ", (remark, "dim"))
+
+
+def _print_outstanding(case: Case) -> None:
+    for ask in case.asks:
+        _heading("Open ask", f"caseboard answer {ask.id} JSON")
+        due = spell_duration(max(ask.due - time.time(), 0))
+        default = f"{compact(ask.default, whole=True)}, in {due}"
+        outline({ask.subject: msgspec.json.decode(ask.question), "default": default})
+    for letter in case.dead_letters:
+        again = f"redriven in {letter.redriven}" if letter.redriven else None
+        _heading("Dead letter", again or f"caseboard redrive {letter.id}")
+        outline({letter.agent: letter.error})
+
+
+def _facts(case: Case) -> dict[str, str | None]:
+    return {
+        "team": f"{case.team}, variant {case.variant}" if case.variant else case.team,
+        "key": ", ".join(f"{path}={value}" for path, value in case.key.items()),
+        "opened": time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(case.opened_at)),
+        "took": spell_duration(max(case.closed_at - case.opened_at, 0)) if case.closed_at else None,
+        "spent": spent(case.usage),
+        "previous": case.previous,
+        "parent": case.parent,
+        "trace": case.trace_id,
+    }

@@ -4,12 +4,14 @@ import re
 from contextlib import suppress
 from itertools import product
 
+import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from caseboard import Invalid, NotFound
 from caseboard._core.correlation import key_of
-from caseboard_protocol import ids
+from caseboard_protocol import bodies, ids
 from caseboard_protocol.entries import decode_commit
 from caseboard_protocol.subjects import check_subject, overlap
 
@@ -68,6 +70,8 @@ def test_outside_text_in_an_id_never_reaches_a_subject(before, after):
 def test_a_key_is_short_text_for_any_body(paths, body):
     key = key_of(tuple(paths), body)
     assert key.keys() <= set(paths)
+    data = msgspec.json.encode(body)
+    assert key_of(tuple(paths), msgspec.Raw(data)) == key_of(tuple(paths), bodies.parse(data))
     assert all(isinstance(value, str) and 0 < len(value) < 220 for value in key.values())
 
 
@@ -84,3 +88,23 @@ def test_a_key_reaches_into_lists_and_names_with_dots():
 @given(st.binary(max_size=40) | st.sampled_from([b"{}", b'{"v":1}', b'{"v":"x"}', b"[" * 9999]))
 def test_junk_is_not_a_commit(data):
     assert decode_commit(data) is None
+
+
+@pytest.mark.parametrize("padding", [0, 100_000])
+@pytest.mark.parametrize(
+    "value",
+    [
+        b"1e999",
+        b"-2.5E+400",
+        b"9" * 5000,
+        b"9" * 250 + b"e99",
+        b'"\xff"',
+        b'"\\ud800"',
+        b"01",
+        b"nul",
+    ],
+)
+def test_a_large_body_is_checked_as_strictly_as_a_small_one(value, padding):
+    bodies.check(b'{"pad": "%s", "value": 1e300}' % (b"x" * padding))
+    with pytest.raises(Invalid, match="not valid JSON"):
+        bodies.check(b'{"pad": "%s", "value": %s}' % (b"x" * padding, value))

@@ -95,6 +95,9 @@ def test_under_a_512_mib_cap_oversized_and_over_deep_input_is_refused_within_a_s
             assert http.post(url, content=body, timeout=30).status_code == status
             assert time.clock_gettime(clock) - before < 1
         assert http.post(url, content=endless(), timeout=60).status_code == 413
+        crowd = b"[" + b"{}," * (size // 3 - 1) + b"{}]"  # within the limits, and vast when decoded
+        assert http.post(f"{daemon.url}/v1/hooks/alertmanager", content=crowd).status_code == 413
+        assert http.post(url, content=crowd, timeout=30).status_code == 202
         assert http.post(url, json={"n": 1}).status_code == 202
 
 

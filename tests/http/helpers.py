@@ -3,6 +3,9 @@ import hmac
 import json
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from caseboard import Limits, Team, agent
 from caseboard._store.events import Events
@@ -61,6 +64,12 @@ def detail(response, status):
     return response.json()["detail"]
 
 
+class Stored(NamedTuple):
+    subject: str  # as published, even when `event` is a rejection
+    event: object
+    value: object
+
+
 class Gateway:
     """Sends to a hook, and reads the stream straight after the reply, with no waiting."""
 
@@ -86,4 +95,8 @@ class Gateway:
         response = await self.http.request(method, url, content=encoded(body), headers=headers)
         records = [await log.first(">", seq + 1) for seq in range(before, await log.head())]
         reader = Events(self._backend)
-        return response, [each for record in records for each in await reader.read(record)]
+        return response, [
+            Stored(reader.subject_of(record), each.event, msgspec.json.decode(each.body))
+            for record in records
+            for each in await reader.read(record)
+        ]

@@ -5,6 +5,7 @@ import random
 from datetime import UTC, datetime, timedelta, timezone
 from urllib.parse import urlencode
 
+import msgspec
 import pytest
 
 from caseboard._http.hooks import github
@@ -133,7 +134,8 @@ def test_any_body_gives_storable_events_or_a_named_refusal(environment, sample):
                 assert event.subject == REJECTED or check_subject(event.subject)
                 continue
             stored += 1
-            value = check(event)
+            check(event)
+            value = msgspec.json.decode(event.body)
             if event.subject.startswith("alert."):
                 texts = [*value["labels"].values(), *value["annotations"].values()]
                 assert all(isinstance(each, str) for each in texts)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 
 from caseboard_protocol.ids import lane_id
 from caseboard_protocol.messages import Event
@@ -10,6 +11,9 @@ from caseboard_protocol.subjects import REDRIVE, REJECTED
 
 # A key is shown in lists and logs, so a longer value is cut and ends in its hash.
 _MAX_VALUE = 200
+
+_objects = msgspec.json.Decoder(dict[str, Raw])
+_containers = msgspec.json.Decoder(dict[str, Raw] | list[Raw])
 
 
 def key_of(paths: tuple[str, ...], body: Any) -> dict[str, str]:
@@ -23,7 +27,7 @@ def key_of(paths: tuple[str, ...], body: Any) -> dict[str, str]:
 
 def value_at(body: Any, path: str) -> Any:
     """The value at a dotted path, or None. `a|b` takes the first that is present."""
-    values = (_at(body, choice.strip()) for choice in path.split("|"))
+    values = (_at(body, choice.strip()) for choice in path.split("|") if choice.strip())
     return next((value for value in values if value is not None and value != ""), None)
 
 
@@ -41,11 +45,19 @@ def redrive_lane(team: str, letter_id: str) -> str:
 
 
 def _at(value: Any, path: str) -> Any:
-    if isinstance(value, dict) and path in value:  # also a name with dots, like `service.name`
-        return value[path]
+    """Raw JSON is opened one level at a time, so the rest of a large body is never built."""
+    if not path:
+        return msgspec.json.decode(value) if isinstance(value, Raw) else value
     name, _, rest = path.partition(".")
+    if isinstance(value, Raw):
+        try:
+            value = (_containers if name.isdecimal() else _objects).decode(value)
+        except msgspec.ValidationError:
+            return None
+    if isinstance(value, dict) and path in value:  # also a name with dots, like `service.name`
+        return _at(value[path], "")
     if isinstance(value, list) and name.isdecimal() and int(name) < len(value):
-        return _at(value[int(name)], rest) if rest else value[int(name)]
+        return _at(value[int(name)], rest)
     return _at(value.get(name), rest) if isinstance(value, dict) and rest else None
 
 

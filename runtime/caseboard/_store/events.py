@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -45,22 +45,21 @@ class Outgoing(Struct, omit_defaults=True):
 
 
 class Incoming(Struct):
-    subject: str  # as published, even when `event` is a rejection
     event: Event
-    value: Any  # the decoded body
+    body: Raw  # whole, even when the event holds a reference
     at: float
 
 
 _Batch = Annotated[list[Outgoing], Meta(max_length=MAX_BATCH)]
 
 
-def check(event: Outgoing) -> Any:
-    """The decoded body, or `Invalid` with the cause."""
+def check(event: Outgoing) -> None:
+    """Raise `Invalid` with the cause, if it cannot be an event."""
     check_subject(event.subject)
     for name, label in (("id", event.id), ("entity", event.entity)):
         if label and (len(label) > MAX_LABEL or not label.isprintable()):
             raise Invalid(f"an event's {name} must be at most {MAX_LABEL} printable characters")
-    return bodies.parse(bytes(event.body))
+    bodies.check(bytes(event.body))
 
 
 class Events:
@@ -106,13 +105,13 @@ class Events:
                 sent.body = Raw(await self._blobs.get(sent.blob))
             if sent.error:
                 raise Invalid(sent.error)
-            value = check(sent)
+            check(sent)
         except (Invalid, NotFound) as error:
-            return Incoming(sent.subject, rejection(sent, position, str(error)), None, record.at)
-        body = Raw(bodies.without_bom(bytes(sent.body)))
-        body, blob = (bodies.NULL, sent.blob) if sent.blob else await self._blobs.spill(body)
+            return Incoming(rejection(sent, position, str(error)), bodies.NULL, record.at)
+        whole = Raw(bodies.without_bom(bytes(sent.body)))
+        body, blob = (bodies.NULL, sent.blob) if sent.blob else await self._blobs.spill(whole)
         event = Event(position, sent.subject, body, blob, sent.id, sent.entity, sent.traceparent)
-        return Incoming(sent.subject, event, value, record.at)
+        return Incoming(event, whole, record.at)
 
     def _append(self, group: list[Outgoing]) -> "asyncio.Future[int]":
         event = group[0]

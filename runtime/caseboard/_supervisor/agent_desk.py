@@ -86,7 +86,7 @@ class AgentDesk:
                 )
                 return step and await self._blobs.fill_step(step)
             case wire.Record():
-                bodies.parse(bytes(request.result))
+                bodies.check(bytes(request.result))
                 request.result, request.blob = await self._blobs.spill(request.result)
                 recorded = await self._in_turn(
                     agent,
@@ -134,9 +134,9 @@ def _checked(result: wire.Result) -> wire.Result | wire.Failure:
             raise TooLarge("one turn's posts may hold 16 MiB in all")
         for post in result.posts:
             post.blob = None
-            bodies.parse(bytes(post.body))
+            bodies.check(bytes(post.body))
             if post.ask:
-                bodies.parse(bytes(post.ask.default))
+                bodies.check(bytes(post.ask.default))
                 if len(post.ask.default) > bodies.INLINE_BYTES:
                     raise TooLarge("an ask's default may hold 64 KiB")
     except Invalid as error:

@@ -75,7 +75,7 @@ class ControlDesk:
 
     async def _answer(self, request: wire.Answer) -> None:
         body = request.body
-        bodies.parse(bytes(body))
+        bodies.check(bytes(body))
         request.body, request.blob = await self._shared.board.blobs.spill(body)
 
         def answer(draft: Draft, case: CaseLog) -> None:

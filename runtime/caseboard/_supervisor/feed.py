@@ -87,7 +87,7 @@ class Feed:
                 error = f"{subject!r} is an answer's subject, which no event may use"
                 event = rejection(Outgoing(subject, event.body, event.id), event.position, error)
             elif not event.error:
-                event.key = key_of(spec.key, incoming.value)
+                event.key = key_of(spec.key, incoming.body)
             events.append(event)
         return events
 

@@ -25,6 +25,12 @@ class Delivery(Struct, frozen=True):
     def json(self) -> Any:
         return bodies.parse(self.body)
 
+    def __post_init__(self) -> None:
+        """Refuse before decoding: millions of empty objects would take half a gigabyte."""
+        most = 10 * MAX_EVENTS
+        if 2 * most < len(self.body) and bodies.skeleton(self.body).count(b"[") > most:
+            raise TooLarge(f"the request holds more than the limit of {most:,} objects and arrays")
+
 
 def listed(value: Any) -> list[Any]:
     """The items of a batch, or the one item that was sent alone."""

@@ -69,7 +69,8 @@ class AgentSpec(Struct, frozen=True, omit_defaults=True):
     settle: float = 0
     patience: float | None = None
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Called where a spec enters, and not at every reading of a board that pins it."""
         if check_name(self.name, "agent") in (EVENT, SUPERVISOR, DEFAULT):
             raise Invalid(f"the agent name {self.name!r} is reserved; pass another as name=")
         if not self.on:

@@ -28,6 +28,7 @@ def check_name(name: str, of: str) -> str:
     return name
 
 
+@lru_cache(maxsize=1024)
 def check_subject(subject: str) -> str:
     """Check a subject that an event or an agent posts on."""
     if len(subject) > MAX_LENGTH or not _SUBJECT.fullmatch(subject):

@@ -12,7 +12,7 @@ import msgspec
 import structlog
 
 from caseboard_protocol import wire
-from caseboard_protocol.entries import Commit, Opened
+from caseboard_protocol.entries import Commit, Opened, decode_commit
 from caseboard_protocol.errors import CaseboardError, Invalid, NotFound, Unavailable
 
 from .._ports import Backend, Record, Respond, Tasks, insist
@@ -83,9 +83,7 @@ class Index:
                 for record in batch:
                     commit = await self._open(record)
                     if commit and projection.follows(record.subject, commit):
-                        projection.add(
-                            record.subject, record.seq, commit, await self._score(commit)
-                        )
+                        projection.add(record, commit, await self._score(commit))
                 projection.commit(batch[-1].seq)
                 self._position = batch[-1].seq
                 waiting, self._advanced = self._advanced, []
@@ -96,6 +94,9 @@ class Index:
                     await backend.clock.sleep(backend.pace.batching)
 
     async def _open(self, record: Record) -> Commit | None:
+        commit = decode_commit(record.data)
+        if commit and not commit.spilled:
+            return commit
         try:
             return await insist(self._backend, partial(self._board.open, record, None))
         except NotFound as error:  # purged by another daemon while we were reading

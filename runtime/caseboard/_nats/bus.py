@@ -72,7 +72,7 @@ class NatsBus:
         assembler = Assembler()
 
         def receive(message: Msg) -> None:
-            if status_of(message) == "503":
+            if status_of(message):
                 future.set_exception(NoResponders(f"nobody listens on {subject}"))
             else:
                 respond(assembler.add(message))

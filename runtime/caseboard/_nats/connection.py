@@ -10,6 +10,7 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ from nats.aio.subscription import Subscription
 from caseboard_protocol.bodies import FRAME_BYTES
 from caseboard_protocol.errors import CaseboardError, Unavailable
 
-from .._ports import Clock, Tasks
+from .._ports import Alarm, Clock, Tasks
 from .options import NatsOptions
 
 log = structlog.get_logger("caseboard")
@@ -48,10 +49,7 @@ class _TolerantClient(Client):
         return super()._build_message(sid, subject, reply, *rest)
 
     async def _process_headers(self, headers: bytes) -> dict[str, str] | None:
-        try:
-            return await super()._process_headers(headers)
-        except (UnicodeDecodeError, IndexError):
-            return None
+        return parse_headers(headers) if headers else None
 
 
 class _Interest:
@@ -78,7 +76,7 @@ class Connection:
         self._lost = asyncio.Event()
         self._servers = options.servers
         self._interests = {_Interest(f"{self.inbox}.*", "", self._on_reply)}
-        self._pending: dict[str, tuple[asyncio.Future[Any], Receiver]] = {}
+        self._pending: dict[str, tuple[asyncio.Future[Any], Receiver, Alarm]] = {}
         self._tokens = count(1)
         self._outbox: deque[tuple[str, bytes, str, Any]] = deque()
         self._mail = asyncio.Event()
@@ -136,23 +134,23 @@ class Connection:
             future.set_exception(self._down())
             return subject
 
-        def give_up() -> None:
-            if not future.done():
-                future.set_exception(Unavailable(f"no answer through NATS in {timeout:.3g} s"))
-
-        def forget(_: object) -> None:
-            alarm.cancel()
-            self._pending.pop(subject, None)
-
-        alarm = self.clock.call_later(timeout, give_up)
-        self._pending[subject] = future, receive
-        future.add_done_callback(forget)
+        alarm = self.clock.call_later(timeout, partial(self._give_up, subject, timeout))
+        self._pending[subject] = future, receive, alarm
         return subject
 
     def _on_reply(self, message: Msg) -> None:
-        future, receive = self._pending.get(message.subject, (None, None))
-        if future and receive and not future.done():
-            receive(message)
+        if pending := self._pending.get(message.subject):
+            future, receive, alarm = pending
+            if not future.done():
+                receive(message)
+            if future.done():
+                alarm.cancel()
+                del self._pending[message.subject]
+
+    def _give_up(self, subject: str, timeout: float) -> None:
+        future, _, _ = self._pending.pop(subject)
+        if not future.done():
+            future.set_exception(Unavailable(f"no answer through NATS in {timeout:.3g} s"))
 
     async def _write(self) -> None:
         while True:
@@ -201,6 +199,7 @@ class Connection:
                     reconnect_time_wait=0,
                     ping_interval=2,
                     max_outstanding_pings=3,
+                    skip_subject_validation=True,  # ours are made of checked words
                     flush_timeout=_CONNECT_SECONDS,
                     tls=self.options.tls(),
                     **self.options.login(),
@@ -233,7 +232,7 @@ class Connection:
         self._client = None
         self._outbox.clear()
         self._lost.set()
-        for future, _ in self._pending.values():
+        for future, _, _ in self._pending.values():
             if not future.done():
                 future.set_exception(self._down())
 
@@ -241,7 +240,18 @@ class Connection:
         return Unavailable(f"not connected to NATS at {self.options.shown}")
 
 
+def parse_headers(block: bytes) -> dict[str, str]:
+    """Names in lower case. What follows the version on the first line goes by the empty name."""
+    first, *lines = block.decode(errors="replace").split("\r\n")
+    headers = {"": first[len("NATS/1.0 ") :]} if len(first) > len("NATS/1.0") else {}
+    for line in lines:
+        name, colon, value = line.partition(":")
+        if name and colon:
+            headers[name.strip().lower()] = value.strip()
+    return headers
+
+
 def status_of(message: Msg) -> str | None:
-    """The status of a message from the server itself, such as 503 for "no responders"."""
-    from_server = message.headers and not message.data and not message.reply
-    return message.headers.get("Status") if from_server and message.headers else None
+    """The status line of a message from the server itself, such as 503 for "no responders"."""
+    from_server = not message.data and not message.reply
+    return message.headers.get("") if from_server and message.headers else None

@@ -24,6 +24,7 @@ _NANO = 10**9
 _PULL = msgspec.json.encode(
     {"batch": _BATCH, "max_bytes": _BATCH_BYTES, "expires": _PULL_SECONDS * _NANO}
 )
+_PULL_ENDINGS = ("408", "MaxBytes", "Batch Completed")
 _PAUSE = 0.2
 
 
@@ -68,28 +69,22 @@ async def _consume(
             batch = []
             for message in await inbox.take():
                 if status := status_of(message):
-                    _check_pull_ended(status, message)
-                    remaining, more = 0, more and status != "408"
+                    if not any(ending in status for ending in _PULL_ENDINGS):
+                        raise Unavailable(f"the consumer failed: {status}")
+                    remaining, more = 0, more and "408" not in status
                     continue
                 *_, seq, number, nanos, pending = _ack_tokens(message.reply)
                 delivered, remaining, more = delivered + 1, remaining - 1, pending != "0"
                 if int(number) != delivered:
                     raise Unavailable("a delivery was lost")
-                headers = {name.lower(): value for name, value in (message.headers or {}).items()}
                 if int(seq) > after:  # old servers start at their last message if asked for more
-                    at = int(nanos) / _NANO
+                    at, headers = int(nanos) / _NANO, message.headers or {}
                     batch.append(Record(int(seq), message.subject, message.data, at, headers))
             if batch:
                 yield batch
     finally:
         unsubscribe()
         connection.publish(f"$JS.API.CONSUMER.DELETE.{stream}.{consumer.name}", b"", inbox.subject)
-
-
-def _check_pull_ended(status: str, message: Msg) -> None:
-    why = (message.headers or {}).get("Description", "")
-    if status != "408" and "MaxBytes" not in why and "Batch Completed" not in why:
-        raise Unavailable(f"the consumer failed: {status} {why}")
 
 
 def _ack_tokens(reply: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Awaitable, Mapping
 
 from .._ports import Record
 from . import api
-from .connection import Connection
+from .connection import Connection, parse_headers
 from .follower import follow
 
 
@@ -59,8 +59,7 @@ class NatsLog:
                 return None
             raise
         assert stored, "an answer without an error has its message"
-        lines = (line.partition(":") for line in stored.hdrs.decode(errors="replace").split("\r\n"))
-        headers = {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
+        headers = parse_headers(stored.hdrs)
         return Record(stored.seq, stored.subject, stored.data, stored.time.timestamp(), headers)
 
     async def _call(self, operation: str, body: object = None) -> api.Answer:

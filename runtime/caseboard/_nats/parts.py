@@ -30,9 +30,9 @@ class Assembler:
 
     def add(self, message: Msg) -> bytes | None:
         """The whole payload, once its last part has come."""
-        if not message.headers or PART_HEADER not in message.headers:
+        if not message.headers or not (part := message.headers.get(PART_HEADER.lower())):
             return message.data
-        name, _, place = message.headers[PART_HEADER].partition(" ")
+        name, _, place = part.partition(" ")
         parts = [*self._unfinished.pop(name, ()), message.data]
         number, _, total = place.partition(" ")
         if number != str(len(parts)) or len(parts) > _MAX_PARTS:

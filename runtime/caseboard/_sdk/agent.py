@@ -160,4 +160,5 @@ def _resolve(name: str, signature: Signature, options: Options) -> Contract:
         options.get("settle", 0),
         options.get("patience"),
     )
+    spec.check()
     return Contract(spec, signature, inputs, other, outputs, types_in(asks.values()))

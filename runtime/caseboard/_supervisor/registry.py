@@ -35,6 +35,7 @@ class Registry:
 
     async def register(self, agent: AgentSpec) -> None:
         """A worker of one of the team's own agents changes nothing: the daemon's spec holds."""
+        agent.check()
         await self._shared.ready.wait()
         if agent.name in self._own or self._plugged_in.get(agent.name) == agent:
             return

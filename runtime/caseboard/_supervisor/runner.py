@@ -49,6 +49,7 @@ class Runner:
         self._fresh = False  # and whether it has just come from the store
         self._in_doubt = False  # a commit that got no answer may yet be stored
         self._working = self._again = False
+        self._nap: asyncio.Future[None] | None = None
         self._alarm: Alarm | None = None
         self._alarm_at = math.inf
 
@@ -72,15 +73,17 @@ class Runner:
         """The case that a submitted event enters, once closed; None if it is not in memory."""
         future: asyncio.Future[CaseLog | None] = asyncio.get_running_loop().create_future()
         self._watchers.append((event, future))
-        if not self._working:
+        if self._nap or not self._working:  # else the lane may be ahead of the store
             self._tell_watchers()
         return future
 
     def wake(self) -> None:
         self._again = True
-        if not self._working:
+        if self._nap and not self._nap.done():
+            self._nap.set_result(None)
+        elif not self._working:
             self._working = True
-            self._shared.tasks.spawn(self._work())
+            self._shared.tasks.spawn(self._run())
 
     async def load(self) -> None:
         lane, chain = await self._shared.board.load(self.lane.team, self.lane.id)
@@ -93,9 +96,21 @@ class Runner:
         self.holdings.match_slots(lane)
         self.holdings.match_budget(lane, loaded=True)
 
+    async def _run(self) -> None:
+        """A task lasts while turns run, as more is coming. A case that only waits has none."""
+        await self._shared.ready.wait()
+        while True:
+            await self._work()
+            self._rest()
+            if not (self.lane.case and self.lane.case.running):
+                self._working = False
+                return
+            self._nap = asyncio.get_running_loop().create_future()
+            await self._nap
+            self._nap = None
+
     async def _work(self) -> None:
         shared, failures_in_a_row = self._shared, 0
-        await shared.ready.wait()
         while self._again or self._inbox:
             self._again = False
             taken: list[Job] = []
@@ -119,8 +134,6 @@ class Runner:
             self._inbox.extendleft(reversed(taken))
             if (failures_in_a_row := failures_in_a_row + 1) > 1:
                 await pause_after(shared.backend, failures_in_a_row)
-        self._working = False
-        self._rest()
 
     async def _cycle(self, taken: list[Job]) -> None:
         shared = self._shared
@@ -197,6 +210,7 @@ class Runner:
             self._alarm = self._shared.clock.call_later(delay, self._ring)
         if not self.lane.live:
             self._retire(self.lane.id)
+            del self.holdings  # it points back here, and a cycle would wait for the collector
 
     def _ring(self) -> None:
         shared, self._alarm = self._shared, None

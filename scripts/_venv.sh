@@ -40,7 +40,7 @@ PYTHON
   "$venv/bin/python" "$1/pip" install --no-index "$1"
 }
 
-# prepare_venv run|dev: install the project (and for dev, its tools), unless that is up to date.
+# prepare_venv run|GROUP: install the project and a dependency group, unless that is up to date.
 prepare_venv() {
   stamp=$venv/.installed-$1
   # An editable install names the checkout's path, so a move outdates it too.
@@ -52,11 +52,12 @@ prepare_venv() {
   "$venv/bin/python" -m pip --version >/dev/null 2>&1 || create_venv
   echo "caseboard: installing into $venv" >&2
   tools=
-  if [ "$1" = dev ]; then
+  if [ "$1" != run ]; then
     # pip reads dependency groups itself only from 25.1.
     tools=$("$venv/bin/python" -c '
 import sys, tomllib
-print(*tomllib.load(sys.stdin.buffer)["dependency-groups"]["dev"], sep="\n")' <"$root/pyproject.toml")
+print(*tomllib.load(sys.stdin.buffer)["dependency-groups"][sys.argv[1]], sep="\n")' \
+      "$1" <"$root/pyproject.toml")
   fi
   echo "$tools" | (cd "$root" && "$venv/bin/python" -m pip install --quiet \
     --disable-pip-version-check --editable . --requirement /dev/stdin >&2) ||

@@ -208,3 +208,17 @@ async def test_a_gatherer_on_closing_gets_what_it_had_not_seen():
     team = Team("t", [collect], opens_on=Go, ends_on=Done, limits=Limits(deadline=10))
     async with Simulator(team) as sim:
         assert (await sim.run("t", Go())).result == Done("Go Closing")
+
+
+@pytest.mark.parametrize("sides", ["ab", "abc"])
+async def test_a_debate_on_one_subject_converges_when_nobody_has_anything_new(sides):
+    def debater(name):
+        async def argue(heard: list[Go | Done]) -> Done:
+            return Done(f"{name} is right")
+
+        return agent(argue, name=name)
+
+    async with Simulator(Team("t", map(debater, sides), opens_on=Go)) as sim:
+        case = await sim.run("t", Go())
+    assert case.reason == "converged"
+    assert max(message.round for message in case.messages) <= 3

@@ -238,12 +238,14 @@ def _scheduled(case: CaseLog, entry: e.Scheduled, at: float) -> None:
     if agent.gathers:
         case.unseen.pop(agent.name, None)
         case.gathered[agent.name] = len(case.turns)
+    case.skipped.discard(agent.name)
     case.wrapped_up |= wraps_up
     _move(case, turn, "waiting", at)
 
 
 def _skipped(case: CaseLog, entry: e.Skipped, at: float) -> None:
     case.unseen.pop(entry.agent, None)
+    case.skipped.add(entry.agent)
     case.converged = True
 
 

@@ -39,7 +39,12 @@ def repeats_last_turn(case: CaseLog, path: Path, agent: str, inputs: list[str]) 
     if not visit or not visit.last_turn:
         return False
     before = case.turns[visit.last_turn].inputs
-    return len(before) == len(inputs) and _contents(case, before) == _contents(case, inputs)
+    # In a debate, one who was skipped for repeating itself is missing from the others' batches.
+    unskipped = [each for each in before if case.message(each).author not in case.skipped]
+    return any(
+        len(earlier) == len(inputs) and _contents(case, earlier) == _contents(case, inputs)
+        for earlier in (before, unskipped)
+    )
 
 
 def content(message: Message[Raw]) -> tuple[str, bytes]:

@@ -106,6 +106,7 @@ class CaseLog:
         self.running: dict[str, TurnLog] = {}
         self.unseen: dict[str, Batch] = {}
         self.gathered: dict[str, int] = {}  # each gatherer's latest turn, by number
+        self.skipped: set[str] = set()  # agents whose latest turn was not started
         self.letters: dict[str, DeadLetter] = {}
         self.unhandled: set[str] = set()
 

@@ -6,7 +6,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import count
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
+
+from msgspec import UNSET
 
 from caseboard_protocol.spec import check_range
 from caseboard_protocol.views import Case
@@ -92,16 +94,34 @@ class Simulator(Client):
         self._typing = Typing({s: kind for t in self._teams for s, kind in types_of(t).items()})
         await self._start()
 
-    async def run(self, *args: Any, **options: Any) -> Case:
+    async def run(
+        self,
+        team: str | Team,
+        event: object,
+        body: object = UNSET,
+        *,
+        id: str | None = None,
+        entity: str | None = None,
+        traceparent: str | None = None,
+    ) -> Case:
+        running = super().run(team, event, body, id=id, entity=entity, traceparent=traceparent)
         self._runs += 1
         try:
-            return await self._unless_failed(self._run(*args, **options))
+            return await self._unless_failed(running)
         finally:
             self._runs -= 1
 
-    async def publish(self, *args: Any, **options: Any) -> str:
+    async def publish(
+        self,
+        event: object,
+        body: object = UNSET,
+        *,
+        id: str | None = None,
+        entity: str | None = None,
+        traceparent: str | None = None,
+    ) -> str:
         async with self._settling():
-            return await super().publish(*args, **options)
+            return await super().publish(event, body, id=id, entity=entity, traceparent=traceparent)
 
     async def answer(self, ask_id: str, answer: object, *, by: str | None = None) -> None:
         async with self._settling():
@@ -114,9 +134,6 @@ class Simulator(Client):
     async def redrive(self, dead_letter_id: str) -> str:
         async with self._settling():
             return await super().redrive(dead_letter_id)
-
-    async def _run(self, *args: Any, **options: Any) -> Case:
-        return await super().run(*args, **options)
 
     @asynccontextmanager
     async def _settling(self) -> AsyncIterator[None]:

@@ -12,8 +12,9 @@ from caseboard._supervisor.feed import Feed
 from tests.simulation.invariants import check
 from tests.simulation.scenario import Run
 
-# The last two once crossed max_open: by an unanswered commit, and by a supervisor that woke late.
-QUICK = [*range(20), 369, 820]
+# The last three press on max_open: an unanswered commit, a supervisor that wakes late, and a commit
+# that lands after its supervisor was replaced.
+QUICK = [*range(20), 369, 820, 2846]
 BLOCKS = [range(first, first + 20) for first in range(20, 300, 20)]
 
 

@@ -16,6 +16,9 @@ class CaseLogger(Observer):
     def __init__(self) -> None:
         self._log = structlog.get_logger("caseboard").bind()
 
+    def took_over(self, team: str, open_cases: int) -> None:
+        self._log.info("supervising", team=team, open_cases=open_cases)
+
     def committed(self, lane: Lane, commit: Commit) -> None:
         for entry in commit.entries:
             if type(entry) not in _WORTH_A_LINE or not (case := lane.case):

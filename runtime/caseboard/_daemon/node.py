@@ -60,11 +60,6 @@ class Node:
             worker.start()
             yield cls(backend, index, worker, candidates, await stack.enter_async_context(Tasks()))
 
-    async def settled(self) -> None:
-        """Wait until each team is supervised, here or elsewhere."""
-        for candidate in self.candidates:
-            await candidate.settled.wait()
-
     async def failure(self) -> NoReturn:
         await self.tasks.failure()
 

@@ -1,6 +1,5 @@
 """Which daemon supervises a team. The lease also carries the team's checkpoint in EVENTS."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
@@ -34,7 +33,6 @@ class Candidate:
         self._written_at = 0.0
         self.team = role.name
         self.supervisor: Supervisor | None = None
-        self.settled = asyncio.Event()  # it supervises, or knows that another daemon does
 
     async def register(self) -> None:
         """From now on the team gets every event, whether or not it is running."""
@@ -80,7 +78,6 @@ class Candidate:
                     epoch = max(lease.epoch + 1, int(clock.now() * 1000))
                     await self._write(won := Lease(self._holder, epoch, lease.checkpoint))
                     return won
-                self.settled.set()
             except Stale:
                 pass
             except Unavailable:
@@ -108,8 +105,8 @@ class Candidate:
 
     async def _announce(self, supervisor: Supervisor) -> None:
         await supervisor.shared.ready.wait()
-        log.info("supervising", team=self.team, open_cases=supervisor.shared.open_cases)
-        self.settled.set()
+        for observer in self._observers:
+            observer.took_over(self.team, supervisor.shared.open_cases)
 
     async def _keep(self, lease: Lease, supervisor: Supervisor) -> NoReturn:
         while True:

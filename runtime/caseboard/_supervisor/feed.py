@@ -35,6 +35,7 @@ class Feed:
         self._read = checkpoint  # the last sequence whose events are with their lanes
         self._unhandled: OrderedDict[int, None] = OrderedDict()  # their positions, in order
         self._space = asyncio.Event()
+        self.caught_up = asyncio.Event()  # what was stored before the takeover is with its lanes
         self._routed: OrderedDict[int, tuple[str, Event]] = OrderedDict()
         self._expected: dict[int, asyncio.Event] = {}
 
@@ -47,7 +48,8 @@ class Feed:
 
     async def run(self) -> None:
         backend = self._shared.backend
-        if await insist(backend, backend.events.head) < self._read:
+        head = await insist(backend, backend.events.head)
+        if head < self._read:
             raise CaseboardError(
                 f"the EVENTS stream ends before team {self._shared.team}'s checkpoint: "
                 "it was deleted or restored without the other streams"
@@ -56,6 +58,8 @@ class Feed:
             async for batch in batches:
                 for record in batch:
                     await self._take(record)
+                if not batch or self._read >= head:
+                    self.caught_up.set()
 
     async def route_of(self, position: int) -> tuple[str, Event]:
         """The lane of a stored event, once the event has been given to it."""

@@ -79,6 +79,21 @@ class Lanes:
             old = await self._shared.board.case(case_id)
             return await self.run(case_id, on_case)
 
+    def flushed(self) -> asyncio.Future[None]:
+        """Done when every lane now in memory has stored the outcome of all its inputs so far."""
+        future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        left = len(self._runners) + 1
+
+        def one_done(_: object) -> None:
+            nonlocal left
+            if not (left := left - 1):
+                resolver(future)(None)
+
+        for runner in self:
+            runner.submit(Job(lambda _: None, one_done))
+        one_done(None)
+        return future
+
     async def take_over(self) -> None:
         """Load every live lane. Each then adopts itself, with a commit in our epoch."""
         shared = self._shared

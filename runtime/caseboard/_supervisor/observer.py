@@ -9,6 +9,9 @@ from .._core.state import Lane
 class Observer:
     """Override what you need. These are called on the event loop, so they must be quick."""
 
+    def took_over(self, team: str, open_cases: int) -> None:
+        """This daemon now supervises the team."""
+
     def committed(self, lane: Lane, commit: Commit) -> None:
         """A commit is stored, and `lane` includes it."""
 

@@ -42,6 +42,8 @@ class Shared:
         self.world = World(variants, since=self.clock.now())
         self.crew = Crew(backend, self.team, self.world, tasks)
         self.open_cases = 0
+        # Commits of the last supervisor may still be on their way, each opening a case.
+        self.rooms_in_doubt = 4 * _LANES_AT_ONCE
         self.rooms = Line(self._take_room, self._put_back_room)
         self.ready = asyncio.Event()  # every live lane is loaded, so the counts are true
         self.turnstile = asyncio.Semaphore(_LANES_AT_ONCE)
@@ -90,7 +92,7 @@ class Shared:
         return current
 
     def _take_room(self) -> bool | None:
-        if self.open_cases >= self.world.variants[0].max_open:
+        if self.open_cases + self.rooms_in_doubt >= self.world.variants[0].max_open:
             return None
         self.open_cases += 1
         return True

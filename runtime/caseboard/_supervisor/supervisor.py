@@ -19,6 +19,8 @@ from .registry import Registry
 from .roles import TeamRole
 from .shared import Shared
 
+_LONGEST_DOUBT = 60
+
 
 class Supervisor:
     def __init__(
@@ -51,11 +53,23 @@ class Supervisor:
             await self.lanes.take_over()
             shared.tasks.spawn(self.feed.run())
             shared.tasks.spawn(self._keep_roster())
+            shared.tasks.spawn(self._settle_rooms())
             while True:
                 shared.crew.sweep()
                 await shared.clock.sleep(shared.backend.pace.heartbeat)
                 if not bus.connected:
                     shared.hold_hearing()
+
+    async def _settle_rooms(self) -> None:
+        """A late commit can only open a lane with a queue, or with an event that we have now read.
+
+        Once each of those has had a commit of ours, none can, and the count of open cases is true.
+        """
+        await self.feed.caught_up.wait()
+        with suppress(Unavailable):  # one lane in trouble must not keep the team from opening cases
+            await self.shared.clock.within(_LONGEST_DOUBT, self.lanes.flushed(), "a lane")
+        self.shared.rooms_in_doubt = 0
+        self.shared.rooms.offer()
 
     async def _keep_roster(self) -> NoReturn:
         while True:

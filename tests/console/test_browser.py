@@ -1,6 +1,7 @@
 """The console, in headless Chromium, against a real daemon."""
 
 import asyncio
+import json
 import re
 from contextlib import asynccontextmanager
 from unittest.mock import Mock
@@ -87,6 +88,46 @@ async def test_answer_an_ask_in_the_inbox(page):
         await expect(page.get_by_text("Nothing waits for you")).to_be_visible()
         answer = (await d.client.case(ask.case_id)).messages[2]
         assert (answer.author, answer.body) == ("local", Decision(True, Scope.ALL, 5))
+
+
+async def test_other_shapes_of_answer_and_a_schema_that_makes_no_sense(page):
+    texts = {"type": "array", "items": {"type": "string"}}
+    nested = {"properties": {"share": {"type": "number"}}, "required": ["share"]}
+    fields = {"hosts": texts, "traffic": nested, "zone": {"enum": list("abcdef")}, "extra": {}}
+    schemas = [{"properties": fields, "required": list(fields)}, {"anyOf": 5}]
+    draw = """async (schema) => {
+        const { schemaForm } = await import("./console/parts/form.js");
+        window.form = schemaForm(schema);
+        document.querySelector("main").replaceChildren(form.node);
+    }"""
+    async with daemon() as d:
+        await page.goto(d.url)
+        await expect(page.get_by_text("No cases yet")).to_be_visible()
+        await page.evaluate(draw, schemas[0])
+        await page.get_by_label("Hosts").fill("a\n\n b ")
+        await page.get_by_label("Share").fill("0.5")
+        await page.get_by_label("Zone").select_option("e")
+        await page.get_by_label("Extra").fill('{"id": 12345678901234567891}')
+        assert json.loads(await page.evaluate("JSON.stringify(form.read())")) == {
+            "hosts": ["a", "b"],
+            "traffic": {"share": 0.5},
+            "zone": "e",
+            "extra": {"id": 12345678901234567891},
+        }
+        await page.evaluate(draw, schemas[1])
+        await page.get_by_label("Answer").fill("[1]")
+        assert await page.evaluate("form.read()") == [1]
+
+
+async def test_the_page_says_when_it_is_not_live_and_recovers(page, tmp_path):
+    async with daemon(shop(), data=tmp_path) as d:
+        await d.client.run("shop", Alert("cart"))
+        await page.goto(d.url)
+        await expect(page.locator(".row")).to_have_count(1)
+    await expect(page.locator("#trouble")).to_contain_text("Not live")
+    async with daemon(shop(), data=tmp_path, listen=d.url.removeprefix("http://")) as d:
+        await d.client.run("shop", Alert("search"))
+        await expect(page.locator(".row")).to_have_count(2)
 
 
 async def test_redrive_a_dead_letter_and_see_it_in_the_scorecards(page):

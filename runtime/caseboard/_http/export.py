@@ -67,8 +67,9 @@ def _body(raw: Raw) -> Iterator[str]:
     if bytes(raw).lstrip().startswith(b"{"):
         fields = msgspec.json.decode(raw, type=dict[str, Raw])
         for name in _PROSE:
-            if name in fields and bytes(fields[name]).startswith(b'"'):
-                yield _fenced(msgspec.json.decode(fields.pop(name)))
+            if (prose := msgspec.json.decode(fields.get(name, b"null"))) and isinstance(prose, str):
+                del fields[name]
+                yield _fenced(prose)
         raw = Raw(msgspec.json.encode(fields))
     if bytes(raw) != b"{}":
         yield _fenced(msgspec.json.format(bytes(raw), indent=0).decode(), "json")

@@ -43,9 +43,14 @@ function route() {
 }
 
 function count(route, field, badge) {
-  watch(`${route}?limit=99`, signedIn.signal, (page) => {
-    badge.textContent = page.next ? "99+" : page[field].length || "";
-  }, { every: 5000 });
+  watch(
+    `${route}?limit=99`,
+    signedIn.signal,
+    (page) => {
+      badge.textContent = page.next ? "99+" : page[field].length || "";
+    },
+    { every: 5000 },
+  );
 }
 
 async function start() {
@@ -56,7 +61,10 @@ async function start() {
     session.caller = await (await request("caller")).json();
   } catch (error) {
     const refused = error.status === 401 || (error.status === 403 && token());
-    fill(main, refused ? signInPage(token() && error, start) : empty("No connection", error.message));
+    fill(
+      main,
+      refused ? signInPage(token() && error, start) : empty("No connection", error.message),
+    );
     main.querySelector("input")?.focus();
     if (refused) keepToken(null);
     else setTimeout(start, 3000);

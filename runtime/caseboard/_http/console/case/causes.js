@@ -6,11 +6,11 @@ import { graph } from "../parts/graph.js";
 import { pager } from "../parts/paging.js";
 import { toneOf } from "./model.js";
 
-const MOST_ALIKE = 4;
+const MOST_ALIKE = 3;
 const MOST_IN_A_LAYER = 24;
 
 export function causesTab() {
-  const picture = h("div.card");
+  const picture = h("div.card.wide");
   let edges;
   const pages = pager(40, "layers", (layers) =>
     redraw(picture, layers, () => graph("Which message caused which", layers, edges)),
@@ -23,7 +23,9 @@ export function causesTab() {
         return box(group, model);
       }),
     );
-    const pairs = model.board.flatMap(({ id, causes }) => causes.map((cause) => `${boxOf.get(cause)} ${boxOf.get(id)}`));
+    const pairs = model.board.flatMap(({ id, causes }) =>
+      causes.map((cause) => `${boxOf.get(cause)} ${boxOf.get(id)}`),
+    );
     edges = [...new Set(pairs)].map((pair) => pair.split(" "));
     pages.update(layers);
   }
@@ -32,10 +34,16 @@ export function causesTab() {
 
 function layersOf(board) {
   const [depths, layers] = [new Map(), []];
+  let [least, before] = [0, null];
   for (const message of board) {
-    // Nothing causes the closing, but it comes after everything.
-    const least = message.subject === "caseboard.closing" ? layers.length : 0;
-    const depth = message.causes.reduce((most, id) => Math.max(most, (depths.get(id) ?? -1) + 1), least);
+    // What nothing caused starts below all that came before it, so that time runs downwards.
+    if (!message.causes.length && (before?.causes.length || message.author !== "event"))
+      least = layers.length;
+    before = message;
+    const depth = message.causes.reduce(
+      (most, id) => Math.max(most, (depths.get(id) ?? -1) + 1),
+      least,
+    );
     depths.set(message.id, depth);
     (layers[depth] ??= []).push(message);
   }
@@ -43,15 +51,21 @@ function layersOf(board) {
 }
 
 function groupsOf(messages) {
-  const alike = [...Map.groupBy(messages, ({ author, subject }) => `${author} ${subject}`).values()];
-  const groups = alike.flatMap((group) => (group.length > MOST_ALIKE ? [group] : group.map((one) => [one])));
+  const alike = [
+    ...Map.groupBy(messages, ({ author, subject }) => `${author} ${subject}`).values(),
+  ];
+  const groups = alike.flatMap((group) =>
+    group.length > MOST_ALIKE ? [group] : group.map((one) => [one]),
+  );
   if (groups.length <= MOST_IN_A_LAYER) return groups;
   return [...groups.slice(0, MOST_IN_A_LAYER), groups.slice(MOST_IN_A_LAYER).flat()];
 }
 
 function box(group, model) {
   const [first] = group;
-  const mixed = group.some(({ subject, author }) => subject !== first.subject || author !== first.author);
+  const mixed = group.some(
+    ({ subject, author }) => subject !== first.subject || author !== first.author,
+  );
   const which = group.length > 1 ? `× ${whole(group.length)}` : partOf(first.id);
   return {
     id: first.id,

@@ -10,7 +10,8 @@ export function header(model) {
   const link = (other, text) => other && h("a", { href: hrefOf(other) }, text);
   const cancel = async () => {
     const warning = h("p", "Waiting turns, timers and asks are dropped. A case never reopens.");
-    if (await dialog("Cancel this case?", warning, "Cancel the case")) await post(path`cases/${id}/cancel`);
+    if (await dialog("Cancel this case?", warning, "Cancel the case"))
+      await post(path`cases/${id}/cancel`);
   };
   return h(
     "div.case-head",
@@ -26,7 +27,6 @@ export function header(model) {
         link(model.previous, "previous case"),
         link(model.parent, "redriven from"),
       ),
-      h("p.ids", h("span", "case ", h("code", id)), h("span", "trace ", h("code", model.trace_id))),
     ),
     h(
       "div.actions",
@@ -35,6 +35,15 @@ export function header(model) {
     ),
   );
 }
+
+export const identifiers = ({ id, trace_id }) =>
+  h(
+    "dl.ids",
+    h("dt", "Case"),
+    h("dd", h("code", id)),
+    h("dt", "Trace"),
+    h("dd", h("code", trace_id)),
+  );
 
 async function download(id) {
   const href = URL.createObjectURL(await (await request(path`cases/${id}/markdown`)).blob());

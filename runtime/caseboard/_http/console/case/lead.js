@@ -21,7 +21,9 @@ export function leads(model) {
 export function leadCard(message, model) {
   const isResult = message.id === model.result_id;
   const cited = message.sources.map((id) => model.parts.get(id));
-  const evidence = seriesOf(message.body).length ? [] : cited.flatMap((part) => seriesOf(part?.body ?? part?.result));
+  const evidence = seriesOf(message.body).length
+    ? []
+    : cited.flatMap((part) => seriesOf(part?.body ?? part?.result));
   return h(
     "article.card.lead",
     h(

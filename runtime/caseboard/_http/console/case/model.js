@@ -33,7 +33,12 @@ export function chip(id, model, { named = true } = {}) {
   const name = part?.subject ?? part?.name;
   const elsewhere = caseOf(id) !== model.id;
   const title = [name, elsewhere && "in an earlier case"].filter(Boolean).join(", ");
-  return h("a.chip", { href: hrefOf(id), title }, h("b", elsewhere && "↑", partOf(id)), named && name);
+  return h(
+    "a.chip",
+    { href: hrefOf(id), title },
+    h("b", elsewhere && "↑", partOf(id)),
+    named && name,
+  );
 }
 
 export function chips(label, ids, model) {

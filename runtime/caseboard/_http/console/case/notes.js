@@ -12,20 +12,22 @@ export function notes(caseId) {
     rows: 2,
     required: true,
     maxlength: 10_000,
-    placeholder: "What should the next person know?",
+    placeholder: "For the next person…",
     "aria-label": "Note",
     "data-key": "n",
     oninput: () => (key = null),
-    onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
+    onkeydown: (event) =>
+      event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
   });
   const form = action(text, h("button", "Add note"), async () => {
     key ??= crypto.getRandomValues(new Uint32Array(3)).join("-");
     await post(path`cases/${caseId}/notes`, { text: text.value }, { "Idempotency-Key": key });
     form.reset();
   });
-  const draw = (note) => h("div.note", facts(h("strong", note.author), when(note.at)), h("p.text", note.text));
+  const draw = (note) =>
+    h("div.note", facts(h("strong", note.author), when(note.at)), h("p.text", note.text));
   return {
-    node: h("aside.card.notes", h("h2", "Notes"), list, form),
+    node: h("section.card", h("h2", "Notes"), list, form),
     update: (all) => sync(list, all, (note) => note.id, draw),
   };
 }

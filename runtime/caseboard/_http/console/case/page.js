@@ -8,7 +8,7 @@ import { askCard, letterCard } from "../parts/cards.js";
 import { empty } from "../parts/feedback.js";
 import { pager } from "../parts/paging.js";
 import { causesTab } from "./causes.js";
-import { header } from "./header.js";
+import { header, identifiers } from "./header.js";
 import { leadCard, leads } from "./lead.js";
 import { modelOf } from "./model.js";
 import { notes } from "./notes.js";
@@ -35,7 +35,9 @@ export function casePage({ id, signal }) {
   );
   const remarks = notes(id);
   const story = h("section.stack.story", h("nav.tabs", { "aria-label": "Views" }, links), panel);
-  const parts = [top, asks.node, lead, letters.node, h("div.columns", story, remarks.node)];
+  const ids = h("div");
+  const columns = h("div.columns", story, h("aside.stack", remarks.node, ids));
+  const parts = [top, asks.node, lead, letters.node, columns];
   let model, tab, target;
 
   function show(details) {
@@ -43,9 +45,17 @@ export function casePage({ id, signal }) {
     document.title = `${titleOf(model)} · caseboard`;
     if (!top.isConnected) fill(node, parts);
     redraw(top, [model.state, model.usage], () => header(model));
+    redraw(ids, id, () => identifiers(model));
     asks.update(model.asks);
-    sync(lead, leads(model), (message) => message.id + model.result_id, (message) => leadCard(message, model));
-    letters.update(model.dead_letters.toSorted((a, b) => Boolean(a.redriven) - Boolean(b.redriven)));
+    sync(
+      lead,
+      leads(model),
+      (message) => message.id + model.result_id,
+      (message) => leadCard(message, model),
+    );
+    letters.update(
+      model.dead_letters.toSorted((a, b) => Boolean(a.redriven) - Boolean(b.redriven)),
+    );
     remarks.update(model.notes);
     Object.values(TABS).forEach(({ count }, index) => {
       links[index].lastChild.textContent = count ? whole(count(model)) : "";
@@ -78,10 +88,12 @@ export function casePage({ id, signal }) {
 
   // A link to where the page already is changes no address, but must still lead there.
   node.addEventListener("click", ({ target: clicked }) => {
-    if (clicked.closest("a")?.getAttribute("href") === location.hash) go(location.hash.split("/").slice(3));
+    if (clicked.closest("a")?.getAttribute("href") === location.hash)
+      go(location.hash.split("/").slice(3));
   });
   const failed = (error) =>
-    error.status === 404 && fill(node, empty("No such case", "It may have passed its retention time."));
+    error.status === 404 &&
+    fill(node, empty("No such case", "It may have passed its retention time."));
   watch(path`cases/${id}/details`, signal, show, { every: 1000, failed });
   return { title: "Case", node, go };
 }

@@ -15,9 +15,15 @@ export function timelineTab() {
   function entry(message) {
     const { id, at, body } = message;
     const since = message.case_id === model.id ? `+${duration(at - model.opened_at)}` : "inherited";
-    const said = message.subject === "caseboard.dead_letter" ? `${body.agent}: ${body.error}` : gist(body);
+    const said =
+      message.subject === "caseboard.dead_letter" ? `${body.agent}: ${body.error}` : gist(body);
     const head = [
-      h("span.who", h("strong", message.subject), h("span", message.author), message.round > 1 && h("span", `round ${message.round}`)),
+      h(
+        "span.who",
+        h("strong", message.subject),
+        h("span", message.author),
+        message.round > 1 && h("span", `round ${message.round}`),
+      ),
       h("span.at", { title: date(at) }, h("span", since), clock(at)),
       h("span.gist", said),
     ];
@@ -36,7 +42,10 @@ export function timelineTab() {
 
   function update(next, target) {
     model = next;
-    pages.update(model.board, model.board.findIndex(({ id }) => id === target));
+    pages.update(
+      model.board,
+      model.board.findIndex(({ id }) => id === target),
+    );
   }
   return { node: h("div", pages.node, list), update };
 }

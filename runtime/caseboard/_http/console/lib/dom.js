@@ -63,5 +63,9 @@ export function fold(summary, draw) {
 /** The only way that someone else's address becomes a link. */
 export function outsideLink(address, text = address) {
   if (!/^https?:\/\/\S+$/i.test(address)) return text;
-  return h("a", { href: address, title: address, target: "_blank", rel: "noopener noreferrer" }, text);
+  return h(
+    "a",
+    { href: address, title: address, target: "_blank", rel: "noopener noreferrer" },
+    text,
+  );
 }

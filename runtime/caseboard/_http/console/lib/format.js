@@ -24,7 +24,8 @@ export function duration(seconds) {
 }
 
 export const clock = (at) => new Date(at * 1000).toLocaleTimeString("en-GB");
-export const date = (at) => new Date(at * 1000).toLocaleString(undefined, { timeZoneName: "short" });
+export const date = (at) =>
+  new Date(at * 1000).toLocaleString(undefined, { timeZoneName: "short" });
 
 function relative(at) {
   const gap = Math.abs(now() - at);
@@ -46,7 +47,6 @@ setInterval(() => {
 // An id is `<team>-<lane>-<serial>`, and a part of a case adds `.m3`, `.t3` or `.s3`.
 export const caseOf = (id) => id.split(".")[0];
 export const partOf = (id) => id.split(".")[1];
-export const teamOf = (id) => id.split("-").slice(0, -2).join("-");
 
 const TABS = { m: "timeline", t: "turns", s: "steps" };
 
@@ -56,4 +56,6 @@ export function hrefOf(id) {
 }
 
 export const titleOf = (summary) =>
-  Object.values(summary.key).join(" · ") || summary.subject || (summary.parent ? "Redrive" : summary.id);
+  Object.values(summary.key).join(" · ") ||
+  summary.subject ||
+  (summary.parent ? "Redrive" : summary.id);

@@ -10,8 +10,16 @@ import { remoteList } from "../parts/paging.js";
 
 const STATES = ["open", "closing", "closed"];
 const REASONS = [
-  "resolved", "quiescent", "converged", "failed", "cancelled",
-  "deadline", "budget", "max_rounds", "max_messages", "max_events",
+  "resolved",
+  "quiescent",
+  "converged",
+  "failed",
+  "cancelled",
+  "deadline",
+  "budget",
+  "max_rounds",
+  "max_messages",
+  "max_events",
 ];
 
 export function casesPage({ params, signal }) {
@@ -29,14 +37,22 @@ export function casesPage({ params, signal }) {
     { "aria-label": "State" },
     option("", "Any state"),
     STATES.map((state) => option(state)),
-    h("optgroup", { label: "Ended as" }, REASONS.map((reason) => option(reason))),
+    h(
+      "optgroup",
+      { label: "Ended as" },
+      REASONS.map((reason) => option(reason)),
+    ),
   );
   const showTeams = (names) =>
-    sync(team, new Set(["", ...names, team.value]), String, (name) => option(name, name || "All teams"));
+    sync(team, new Set(["", ...names, team.value]), String, (name) =>
+      option(name, name || "All teams"),
+    );
   showTeams([params.get("team") ?? ""]);
   team.value = params.get("team") ?? "";
   status.value = params.get("state") ?? params.get("reason") ?? "";
-  watch("teams", signal, ({ teams }) => showTeams(teams.map(({ name }) => name)), { every: 30_000 });
+  watch("teams", signal, ({ teams }) => showTeams(teams.map(({ name }) => name)), {
+    every: 30_000,
+  });
 
   const list = remoteList({
     route: "cases",
@@ -48,7 +64,12 @@ export function casesPage({ params, signal }) {
     nothing: (filters) =>
       query(filters)
         ? empty("No case matches", "Try fewer words, or another filter.")
-        : empty("No cases yet", "Send an event with ", h("code", "caseboard publish SUBJECT JSON"), "."),
+        : empty(
+            "No cases yet",
+            "Send an event with ",
+            h("code", "caseboard publish SUBJECT JSON"),
+            ".",
+          ),
   });
   function load() {
     if (signal.aborted) return;

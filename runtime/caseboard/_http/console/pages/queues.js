@@ -13,7 +13,8 @@ export function inboxPage({ signal }) {
     list: h("div.stack"),
     key: (ask) => ask.id,
     draw: (ask) => askCard(ask, { linked: true }),
-    nothing: () => empty("Nothing waits for you", "When an agent asks a question, it appears here."),
+    nothing: () =>
+      empty("Nothing waits for you", "When an agent asks a question, it appears here."),
   });
   list.load({});
   return { title: "Inbox", node: h("div.stack.narrow", h("h1", "Inbox"), list.node) };
@@ -27,10 +28,14 @@ export function lettersPage({ signal }) {
     list: h("div.stack"),
     key: (letter) => letter.id + letter.redriven,
     draw: (letter) => letterCard(letter, { linked: true }),
-    nothing: () => empty("No dead letters", "A turn that fails for good is kept here, to be tried again."),
+    nothing: () =>
+      empty("No dead letters", "A turn that fails for good is kept here, to be tried again."),
   });
   list.load({});
-  const all = h("input", { type: "checkbox", onchange: () => list.load({ redriven: all.checked }) });
+  const all = h("input", {
+    type: "checkbox",
+    onchange: () => list.load({ redriven: all.checked }),
+  });
   const head = h("header", h("h1", "Dead letters"), h("label.check", all, "Show redriven"));
   return { title: "Dead letters", node: h("div.stack.narrow", head, list.node) };
 }

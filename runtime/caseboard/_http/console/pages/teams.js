@@ -18,34 +18,65 @@ export function teamsPage({ id, params, signal }) {
   const period = h(
     "select",
     { "aria-label": "Period", onchange: () => (location.hash = hrefOf(id ?? "", period.value)) },
-    Object.entries(PERIODS).map(([value, text]) => h("option", { value, selected: value === days }, text)),
+    Object.entries(PERIODS).map(([value, text]) =>
+      h("option", { value, selected: value === days }, text),
+    ),
   );
   let leaving;
-  watch("teams", signal, ({ teams }) => {
-    const team = teams.find(({ name }) => name === id) ?? teams[0];
-    sync(tabs, teams, ({ name }) => name, ({ name }) =>
-      h("a", { href: hrefOf(name, days), "aria-current": name === team.name && "page" }, name),
-    );
-    redraw(content, team ?? null, () => {
-      leaving?.abort();
-      leaving = new AbortController();
-      if (!team) return empty("No teams yet", "Serve one with ", h("code", "caseboard serve TARGET"), ".");
-      return teamView(team, days, AbortSignal.any([signal, leaving.signal]));
-    });
-  }, { every: 10_000 });
-  return { title: "Teams", node: h("div.stack", h("header", h("h1", "Teams"), period), tabs, content) };
+  watch(
+    "teams",
+    signal,
+    ({ teams }) => {
+      const team = teams.find(({ name }) => name === id) ?? teams[0];
+      sync(
+        tabs,
+        teams,
+        ({ name }) => name,
+        ({ name }) =>
+          h("a", { href: hrefOf(name, days), "aria-current": name === team.name && "page" }, name),
+      );
+      redraw(content, team ?? null, () => {
+        leaving?.abort();
+        leaving = new AbortController();
+        if (!team)
+          return empty("No teams yet", "Serve one with ", h("code", "caseboard serve TARGET"), ".");
+        return teamView(team, days, AbortSignal.any([signal, leaving.signal]));
+      });
+    },
+    { every: 10_000 },
+  );
+  return {
+    title: "Teams",
+    node: h("div.stack", h("header", h("h1", "Teams"), period), tabs, content),
+  };
 }
 
 function teamView({ name, variants, plugged_in }, days, signal) {
   const [scores, crew] = [h("div.stack"), h("div")];
-  watch(`scorecards${query({ team: name, days })}`, signal, ({ scorecards }) => {
-    fill(scores, scorecards.length ? scoreTables(name, scorecards) : empty("No closed cases", "Scorecards count a case once it has closed."));
-  }, { every: 5000 });
+  watch(
+    `scorecards${query({ team: name, days })}`,
+    signal,
+    ({ scorecards }) => {
+      fill(
+        scores,
+        scorecards.length
+          ? scoreTables(name, scorecards)
+          : empty("No closed cases", "Scorecards count a case once it has closed."),
+      );
+    },
+    { every: 5000 },
+  );
   const failed = (error) => error.status === 503 && fill(crew, h("p.problem", error.message));
-  watch(path`teams/${name}/agents`, signal, ({ agents }) => fill(crew, crewTable(agents)), { failed });
+  watch(path`teams/${name}/agents`, signal, ({ agents }) => fill(crew, crewTable(agents)), {
+    failed,
+  });
   const drawings = variants.map((spec) => {
     const agents = [...spec.agents, ...plugged_in];
-    const about = facts(plural(agents.length, "agent"), spec.key && `one case per ${spec.key.join(", ")}`, spec.variant && `weight ${spec.weight ?? 1}`);
+    const about = facts(
+      plural(agents.length, "agent"),
+      spec.key && `one case per ${spec.key.join(", ")}`,
+      spec.variant && `weight ${spec.weight ?? 1}`,
+    );
     return h(
       "section.card",
       h("header", h("h2", spec.variant ? `Wiring of ${spec.variant}` : "Wiring"), about),
@@ -53,7 +84,7 @@ function teamView({ name, variants, plugged_in }, days, signal) {
       fold("Limits", () => bodyView(spec.limits)),
     );
   });
-  return h("div.stack", scores, h("section.card", h("h2", "Workers"), crew), drawings);
+  return h("div.stack", scores, drawings, h("section.card", h("h2", "Workers"), crew));
 }
 
 function scoreTables(team, cards) {
@@ -64,17 +95,28 @@ function scoreTables(team, cards) {
     Retries: (card) => whole(card.retries),
     Median: (card) => (card.median_seconds === null ? null : duration(card.median_seconds)),
     "95th": (card) => (card.p95_seconds === null ? null : duration(card.p95_seconds)),
-    Tokens: (card) => (card.usage.tokens ? figure(card.usage.tokens) : null),
-    Cost: (card) => (card.usage.cost ? money(card.usage.cost) : null),
-    [`Cost per ${noun.toLowerCase()}`]: (card) => (card.usage.cost ? money(card.usage.cost / card.count) : null),
+    ...(cards.some((card) => card.usage.tokens || card.usage.cost) && {
+      Tokens: (card) => (card.usage.tokens ? figure(card.usage.tokens) : null),
+      Cost: (card) => (card.usage.cost ? money(card.usage.cost) : null),
+      "Cost each": (card) => (card.usage.cost ? money(card.usage.cost / card.count) : null),
+    }),
   });
-  const ofAgents = cards.filter((card) => card.agent).sort((a, b) => a.agent.localeCompare(b.agent));
+  const ofAgents = cards
+    .filter((card) => card.agent)
+    .sort((a, b) => a.agent.localeCompare(b.agent));
   const agent = (card) => [card.agent, named && h("span.muted", ` ${card.variant ?? ""}`)];
   return [
     h(
       "section.card",
-      h("header", h("h2", "Closed cases"), h("a", { href: `#/cases${query({ team })}` }, "See the cases")),
-      table(cards.filter((card) => !card.agent), { [named ? "Variant" : "Team"]: (card) => card.variant ?? team, ...columns("Case") }),
+      h(
+        "header",
+        h("h2", "Closed cases"),
+        h("a", { href: `#/cases${query({ team })}` }, "See the cases"),
+      ),
+      table(
+        cards.filter((card) => !card.agent),
+        { [named ? "Variant" : "Team"]: (card) => card.variant ?? team, ...columns("Case") },
+      ),
     ),
     h("section.card", h("h2", "Agents"), table(ofAgents, { Agent: agent, ...columns("Turn") })),
   ];
@@ -86,7 +128,12 @@ function success({ success_rate, outcomes }) {
   const parts = entries.map(([outcome, count]) => h(`i.${toneOf(outcome)}`, { "--share": count }));
   // Rounded down, so that 100% means every one.
   const rate = success_rate === null ? "–" : `${Math.floor(success_rate * 1000) / 10}%`;
-  return h("span.rate", { title }, h("span.meter", { role: "img", "aria-label": title }, parts), h("span", rate));
+  return h(
+    "span.rate",
+    { title },
+    h("span.meter", { role: "img", "aria-label": title }, parts),
+    h("span", rate),
+  );
 }
 
 function crewTable(agents) {

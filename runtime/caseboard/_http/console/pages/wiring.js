@@ -15,7 +15,14 @@ export function wiring({ agents, opens_on, joins_on = [], ends_on = [] }) {
       posts: [...posts, ...asks.flat()],
     })),
   ];
-  const result = { id: ">", title: "Result", caption: ends_on.join(", "), tone: "good", on: ends_on, posts: [] };
+  const result = {
+    id: ">",
+    title: "Result",
+    caption: ends_on.join(", "),
+    tone: "good",
+    on: ends_on,
+    posts: [],
+  };
   const leadsTo = (from, to) => from.posts.some((post) => to.on.some((on) => overlap(post, on)));
   const edges = nodes.flatMap((from) =>
     [...nodes, result].filter((to) => leadsTo(from, to)).map((to) => [from.id, to.id]),
@@ -23,7 +30,11 @@ export function wiring({ agents, opens_on, joins_on = [], ends_on = [] }) {
   const depths = depthsOf(nodes, edges);
   const layers = [];
   for (const node of nodes) (layers[depths.get(node.id)] ??= []).push(node);
-  return graph("Which agent's posts reach which", [...layers, ends_on.length && [result]].filter(Boolean), edges);
+  return graph(
+    "Which agent's posts reach which",
+    [...layers, ends_on.length && [result]].filter(Boolean),
+    edges,
+  );
 }
 
 /** The longest way to each node, leaving out the arrows that close a cycle. */
@@ -40,9 +51,14 @@ function depthsOf(nodes, edges) {
   for (const { id } of nodes) visit(id);
   const depths = new Map();
   for (const id of [...reached, ...order]) {
-    const above = edges.filter(([from, to]) => to === id && depths.has(from)).map(([from]) => depths.get(from));
+    const above = edges
+      .filter(([from, to]) => to === id && depths.has(from))
+      .map(([from]) => depths.get(from));
     // An agent that only the supervisor wakes comes last.
-    depths.set(id, 1 + Math.max(-1, ...(above.length ? above : reached.map((each) => depths.get(each) ?? -1))));
+    depths.set(
+      id,
+      1 + Math.max(-1, ...(above.length ? above : reached.map((each) => depths.get(each) ?? -1))),
+    );
   }
   return depths;
 }

@@ -1,7 +1,7 @@
 // Any JSON body, made readable: prose and charts first, then its fields. Large parts are folded.
 
 import { fold, h, outsideLink } from "../lib/dom.js";
-import { clip, plural, whole } from "../lib/format.js";
+import { clip, clock, plural, whole } from "../lib/format.js";
 import { charts, seriesOf } from "./chart.js";
 import { markdown } from "./markdown.js";
 
@@ -9,6 +9,7 @@ const MOST_ITEMS = 30;
 const MOST_TEXT = 1200;
 const MOST_MARKDOWN = 100_000;
 const OPEN_LEVELS = 3;
+const TIME_FIELD = /(^|_)(at|began|due|ended|since|start|time|until)$/;
 
 const isNested = (value) => typeof value === "object" && value !== null && !JSON.isRawJSON?.(value);
 const text = (value) => (typeof value === "string" && value.trim() ? value : null);
@@ -20,11 +21,27 @@ export const summaryOf = (body) => text(body?.summary) ?? text(body?.annotations
 /** One line that stands for a body. */
 export function gist(body) {
   if (!isNested(body)) return body === null ? "" : clip(scalar(body), 240);
-  const line = summaryOf(body) ?? markdownOf(body)?.trim().split("\n")[0].replace(/^#+ |\*\*/g, "");
+  const line =
+    summaryOf(body) ??
+    markdownOf(body)
+      ?.trim()
+      .split("\n")[0]
+      .replace(/^#+ |\*\*/g, "");
   if (line) return clip(line, 240);
-  const named = ([name, value]) => (Array.isArray(body) ? "" : `${name}: `) + scalar(value);
-  const simple = Object.entries(body).filter(([, value]) => !isNested(value) && value !== null);
-  return clip(simple.slice(0, 8).map(named).join(" · "), 240);
+  const told = Object.entries(body)
+    .slice(0, 12)
+    .flatMap(([name, value]) => {
+      const said = isNested(value) ? firstText(value) : value;
+      if (said === null) return [];
+      const isTime = TIME_FIELD.test(name) && said > 1e9 && said < 4e9;
+      return (Array.isArray(body) ? "" : `${name}: `) + (isTime ? clock(said) : scalar(said));
+    });
+  return clip(told.join(" · "), 240);
+}
+
+function firstText(value) {
+  if (!isNested(value)) return text(value);
+  return summaryOf(value) ?? Object.values(value).slice(0, 2).map(firstText).find(Boolean) ?? null;
 }
 
 export function bodyView(body, cite) {

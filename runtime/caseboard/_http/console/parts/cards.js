@@ -2,12 +2,12 @@
 
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { hrefOf, teamOf, when } from "../lib/format.js";
-import { bodyView, gist } from "./body.js";
+import { clip, hrefOf, when } from "../lib/format.js";
+import { bodyView } from "./body.js";
 import { action, facts, toast } from "./feedback.js";
 import { schemaForm } from "./form.js";
 
-const caseLink = (id) => h("a", { href: hrefOf(id) }, `Open the ${teamOf(id)} case`);
+const caseLink = (id) => h("a", { href: hrefOf(id) }, h("code", id));
 
 export function askCard(ask, { linked } = {}) {
   const form = schemaForm(ask.schema);
@@ -15,11 +15,15 @@ export function askCard(ask, { linked } = {}) {
     await post(path`asks/${ask.id}/answer`, form.read());
     toast("Answer sent");
   };
-  const fallback = gist(ask.default) || JSON.stringify(ask.default);
+  const fallback = clip(JSON.stringify(ask.default), 400);
   return h(
     "article.card.ask",
     { "data-row": true, tabindex: -1 },
-    h("header", h("h2", "Waiting for an answer"), facts(h("code", ask.subject), linked && caseLink(ask.case_id))),
+    h(
+      "header",
+      h("h2", "Waiting for an answer"),
+      facts(h("code", ask.subject), linked && caseLink(ask.case_id)),
+    ),
     bodyView(ask.question),
     action(form.node, h("button.primary", "Send answer"), send),
     h("p.muted", "With no answer, this applies ", when(ask.due), ": ", h("code", fallback)),
@@ -34,15 +38,22 @@ export function letterCard(letter, { linked } = {}) {
   };
   const outcome = () => {
     if (letter.redriven === letter.case_id) return h("p.muted", "Redriven in the same case.");
-    if (letter.redriven) return h("p", h("a", { href: hrefOf(letter.redriven) }, "Redriven in a new case"));
-    if (!letter.turn_id) return h("p.muted", "No agent can take this one. Publish the event again.");
+    if (letter.redriven)
+      return h("p", h("a", { href: hrefOf(letter.redriven) }, "Redriven in a new case"));
+    if (!letter.turn_id)
+      return h("p.muted", "No agent can take this one. Publish the event again.");
     return action(null, h("button", "Redrive"), redrive);
   };
-  const input = letter.inputs.length > 0 && h("a", { href: hrefOf(letter.inputs.at(-1)) }, "Its input");
+  const input =
+    letter.inputs.length > 0 && h("a", { href: hrefOf(letter.inputs.at(-1)) }, "Its input");
   return h(
     `article.card.${letter.redriven ? "" : "letter"}`,
     { "data-row": true, tabindex: -1 },
-    h("header", h("h2", `${letter.agent} failed`), facts(when(letter.at), input, linked && caseLink(letter.case_id))),
+    h(
+      "header",
+      h("h2", `${letter.agent} failed`),
+      facts(when(letter.at), input, linked && caseLink(letter.case_id)),
+    ),
     h("pre", letter.error),
     outcome(),
   );

@@ -49,7 +49,12 @@ function chart({ label, start, step, values }) {
   return h(
     "figure.chart",
     h("figcaption", h("span", { title: name }, name), reading),
-    svg("svg", { ...frame, "aria-label": `${name}: ${range}`, onpointermove, onpointerleave: rest }, paths, cursor),
+    svg(
+      "svg",
+      { ...frame, "aria-label": `${name}: ${range}`, onpointermove, onpointerleave: rest },
+      paths,
+      cursor,
+    ),
     h("div.axis", h("span", clock(start)), h("span", range), until),
   );
 }

@@ -17,7 +17,11 @@ export const caseBadge = ({ state, reason }) => badge(state === "closed" ? reaso
 export const empty = (title, ...hint) => h("div.empty", h("strong", title), h("p", hint));
 
 /** Short facts in a line, with dots between. */
-export const facts = (...items) => h("p.facts", items.filter(Boolean).map((item) => h("span", item)));
+export const facts = (...items) =>
+  h(
+    "p.facts",
+    items.filter(Boolean).map((item) => h("span", item)),
+  );
 
 let toastTimer;
 
@@ -30,12 +34,19 @@ export function toast(text) {
 
 /** Resolves to whether the button labelled `confirm` closed it. */
 export function dialog(title, content, confirm) {
-  const button = (selector, label, value) => h(selector, { onclick: () => box.close(value) }, label);
+  const button = (selector, label, value) =>
+    h(selector, { onclick: () => box.close(value) }, label);
   const buttons = [
     button("button", confirm ? "Back" : "Close", ""),
     confirm && button("button.danger", confirm, "yes"),
   ];
-  const box = h("dialog", { "aria-label": title }, h("h2", title), content, h("div.actions", buttons));
+  const box = h(
+    "dialog",
+    { "aria-label": title },
+    h("h2", title),
+    content,
+    h("div.actions", buttons),
+  );
   document.body.append(box);
   box.showModal();
   return new Promise((resolve) => {
@@ -46,7 +57,13 @@ export function dialog(title, content, confirm) {
 /** A form that needs the right to operate. `act` runs once at a time, and its error is shown. */
 export function action(content, button, act) {
   const problem = h("p.problem", { role: "alert" });
-  const fields = h("fieldset", { disabled: !mayOperate() }, content, problem, h("div.actions", button));
+  const fields = h(
+    "fieldset",
+    { disabled: !mayOperate() },
+    content,
+    problem,
+    h("div.actions", button),
+  );
   const onsubmit = async (event) => {
     event.preventDefault();
     if (button.ariaBusy) return;

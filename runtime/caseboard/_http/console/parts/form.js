@@ -25,7 +25,12 @@ export function schemaForm(root) {
   function object({ schema, label }, level) {
     const parts = Object.entries(schema.properties).map(([name, each]) => [
       name,
-      control(each, name, Array.isArray(schema.required) && schema.required.includes(name), level + 1),
+      control(
+        each,
+        name,
+        Array.isArray(schema.required) && schema.required.includes(name),
+        level + 1,
+      ),
     ]);
     const nodes = parts.map(([, part]) => part.node);
     return {
@@ -34,7 +39,11 @@ export function schemaForm(root) {
     };
   }
 
-  return control(root, "answer", true, 0);
+  try {
+    return control(root, "answer", true, 0);
+  } catch {
+    return leaf({ schema: {}, label: "Answer", required: true }); // one odd schema must not hide the inbox
+  }
 }
 
 function resolve(schema, root) {
@@ -49,18 +58,34 @@ function leaf(field) {
   const { schema } = field;
   const only = "const" in schema ? [schema.const] : schema.enum;
   if (only?.length === 1 && field.required) return { node: null, read: () => only[0] };
-  if (Array.isArray(only)) return choice(field, only.map((value) => [wording(value), value]));
-  if (schema.type === "boolean") return choice(field, [["Yes", true], ["No", false]]);
+  if (Array.isArray(only))
+    return choice(
+      field,
+      only.map((value) => [wording(value), value]),
+    );
+  if (schema.type === "boolean")
+    return choice(field, [
+      ["Yes", true],
+      ["No", false],
+    ]);
   if (schema.type === "integer" || schema.type === "number") {
     const step = schema.type === "integer" ? 1 : "any";
-    return typed(field, h("input", { type: "number", step, min: schema.minimum, max: schema.maximum }), Number);
+    return typed(
+      field,
+      h("input", { type: "number", step, min: schema.minimum, max: schema.maximum }),
+      Number,
+    );
   }
   if (schema.type === "string") {
     const limits = { minlength: schema.minLength, maxlength: schema.maxLength };
     return typed(field, h("textarea", { rows: 1, placeholder: schema.format, ...limits }), String);
   }
   if (schema.type === "array" && schema.items?.type === "string") {
-    const lines = (value) => value.split("\n").map((line) => line.trim()).filter(Boolean);
+    const lines = (value) =>
+      value
+        .split("\n")
+        .map((line) => line.trim())
+        .filter(Boolean);
     const input = h("textarea", { rows: 3, placeholder: "One on each line" });
     const made = typed({ ...field, required: false }, input, lines, (items) => items.join("\n"));
     return { ...made, read: () => made.read() ?? [] };
@@ -69,7 +94,8 @@ function leaf(field) {
 }
 
 const caption = ({ label, required }) => [label, !required && h("span.muted", " (optional)")];
-const hint = ({ schema }) => typeof schema.description === "string" && h("small", schema.description);
+const hint = ({ schema }) =>
+  typeof schema.description === "string" && h("small", schema.description);
 
 function typed(field, input, convert, show = String) {
   input.required = field.required;

@@ -2,7 +2,7 @@
 
 import { h, outsideLink } from "../lib/dom.js";
 
-const FENCE = /^ {0,3}(`{3,}|~{3,})[^`]*$/;
+const FENCE = /^ {0,3}(`{3,40}|~{3,40})[^`]*$/;
 const HEADING = /^(#{1,6})\s+(.*)/;
 const ITEM = /^(\s{0,40})([-*+]|\d{1,9}[.)])\s+(.*)/;
 const RULE = /^ {0,3}[-*_]{3,}$/;
@@ -18,7 +18,9 @@ const INLINE = new RegExp(
     /\*\*(?<strong>\S.{0,500}?)\*\*/,
     /(?<!\w)(?<mark>[*_])(?<em>[^\s*_][^*_]{0,300})\k<mark>(?!\w)/,
     /\((?<cited>[ms]\d{1,12}(?:, [ms]\d{1,12}){0,50})\)/,
-  ].map((pattern) => pattern.source).join("|"),
+  ]
+    .map((pattern) => pattern.source)
+    .join("|"),
   "g",
 );
 
@@ -47,12 +49,22 @@ export function markdown(text, cite = () => null) {
       blocks.push(h("hr"));
       at++;
     } else if (ITEM.test(line)) {
-      blocks.push(list(take((next) => ITEM.test(next) || /^\s/.test(next)), cite));
+      blocks.push(
+        list(
+          take((next) => ITEM.test(next) || /^\s/.test(next)),
+          cite,
+        ),
+      );
     } else if (line.startsWith(">")) {
       const quoted = take((next) => next.startsWith(">")).map((next) => next.replace(/^> ?/, ""));
       blocks.push(h("blockquote", inline(quoted.join("\n"), cite)));
     } else if (line.includes("|") && DIVIDER.test(lines[at + 1] ?? "")) {
-      blocks.push(table(take((next) => next.includes("|")), cite));
+      blocks.push(
+        table(
+          take((next) => next.includes("|")),
+          cite,
+        ),
+      );
     } else {
       const plain = (next) => next && ![FENCE, HEADING, ITEM].some((start) => start.test(next));
       blocks.push(h("p", inline(take(plain).join("\n"), cite)));
@@ -74,8 +86,19 @@ function list(lines, cite) {
 
 function table([head, , ...rows], cite) {
   const cells = (line) => line.replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-  const row = (line, tag) => h("tr", cells(line).map((cell) => h(tag, inline(cell.trim(), cite))));
-  return h("div.scroll", h("table", row(head, "th"), rows.map((line) => row(line, "td"))));
+  const row = (line, tag) =>
+    h(
+      "tr",
+      cells(line).map((cell) => h(tag, inline(cell.trim(), cite))),
+    );
+  return h(
+    "div.scroll",
+    h(
+      "table",
+      row(head, "th"),
+      rows.map((line) => row(line, "td")),
+    ),
+  );
 }
 
 function inline(text, cite) {

@@ -12,14 +12,19 @@ export function remoteList({ route, field, signal, list, key, draw, nothing }) {
   function load(filters, cursors = []) {
     loading?.abort();
     loading = new AbortController();
-    const turn = (label, to) => h("button", { onclick: () => (load(filters, to), scrollTo(0, 0)) }, label);
+    const turn = (label, to) =>
+      h("button", { onclick: () => (load(filters, to), scrollTo(0, 0)) }, label);
     const show = ({ [field]: items, next }) => {
       sync(list, items, key, draw);
       redraw(foot, [filters, cursors, next, !items.length], () =>
         h(
           "div",
           !items.length && nothing(filters),
-          h("div.pager", cursors.length > 0 && turn("Newer", cursors.slice(0, -1)), next && turn("Older", [...cursors, next])),
+          h(
+            "div.pager",
+            cursors.length > 0 && turn("Newer", cursors.slice(0, -1)),
+            next && turn("Older", [...cursors, next]),
+          ),
         ),
       );
     };
@@ -49,13 +54,16 @@ export function pager(size, noun, show) {
       return h("button", { "aria-label": label, disabled: target === page, onclick }, text);
     };
     redraw(node, [page, items.length], () =>
-      h("div.pager", last > 0 && [
-        turn("First page", "«", 0),
-        turn("Previous page", "‹", Math.max(page - 1, 0)),
-        h("span", `${whole(from + 1)}–${whole(to)} of ${whole(items.length)} ${noun}`),
-        turn("Next page", "›", Math.min(page + 1, last)),
-        turn("Last page", "»", last),
-      ]),
+      h(
+        "div.pager",
+        last > 0 && [
+          turn("First page", "«", 0),
+          turn("Previous page", "‹", Math.max(page - 1, 0)),
+          h("span", `${whole(from + 1)}–${whole(to)} of ${whole(items.length)} ${noun}`),
+          turn("Next page", "›", Math.min(page + 1, last)),
+          turn("Last page", "»", last),
+        ],
+      ),
     );
   }
   let latest;

@@ -1,3 +1,5 @@
+import sys
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -22,6 +24,7 @@ class Result(Struct):
     value: Any
 
 
+MCP_SERVER = (sys.executable, str(Path(__file__).with_name("mcp_server.py")))
 HIGH = {"severity": "high"}
 
 

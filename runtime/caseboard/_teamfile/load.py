@@ -11,6 +11,7 @@ from caseboard_protocol.errors import Invalid
 
 from .._sdk.errors import WiringError
 from .._sdk.team import Team
+from .team import teams_in
 
 
 def load_teams(path: str | os.PathLike[str]) -> list[Team]:
@@ -21,11 +22,15 @@ def load_teams(path: str | os.PathLike[str]) -> list[Team]:
     path = Path(path)
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return _installed(table.get("use"), path)
+        if "use" in table:
+            return _installed(table["use"], path)
+        return teams_in(table, path.absolute().parent)
     except OSError as error:
         raise WiringError(f"{error.filename or path}: {error.strerror}") from None
     except UnicodeError:
         raise WiringError(f"{path}: it is not UTF-8; save it as UTF-8") from None
+    except RecursionError:
+        raise WiringError(f"{path}: it is nested too deeply") from None
     except (Invalid, tomllib.TOMLDecodeError) as error:
         raise WiringError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
 

@@ -107,7 +107,7 @@ def model_agent(
                 result = await call(out_of_budget, bodies if gather else bodies[0], ctx)
                 for body in result if isinstance(result, list) else [result]:
                     if body is not None:
-                        ctx.post(body)
+                        ctx.post(choice.convert(body) if isinstance(body, dict) else body)
             else:
                 raise
 
@@ -158,6 +158,9 @@ class _Choice:
             ]
             about = {"__doc__": "Fill exactly one of these, and set the others to null."}
             self.kind = msgspec.defstruct("Choice", fields, namespace=about)
+
+    def convert(self, fields: dict[str, Any]) -> Any:
+        return self.body_of(msgspec.convert(fields, self.kind))
 
     def body_of(self, value: Any) -> Any:
         if len(self.kinds) == 1:

@@ -1,0 +1,18 @@
+"""What the roles share."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from caseboard import Agent, agent
+
+AnyAgent = Agent[..., Any]
+
+# Every string and list that a model writes is bounded, or a small one may never stop.
+Sentence = Annotated[str, Meta(min_length=1, max_length=300)]
+Paragraph = Annotated[str, Meta(min_length=1, max_length=1200)]
+
+
+def wired(handler: Callable[..., Any], options: dict[str, Any], **defaults: Any) -> AnyAgent:
+    return agent(handler, **{"timeout": 300, **defaults, **options})

@@ -1,0 +1,135 @@
+"""`[agents]`: a prompt, a stock role or a Python agent."""
+
+import inspect
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from .._sdk.agent import Agent, AnyAgent, contract_of
+from .._sdk.subjects import Topic
+from ..models import Model, model_agent
+from ..tools import Tool, skills
+from .references import resolve
+from .tables import Mistake, at, check_keys, pick
+
+_TURN_CAPS = {"max_turn_tokens": int, "max_turn_cost": float}
+_AGENT_OPTIONS = {
+    "on": Any,
+    "reads": Any,
+    "timeout": float,
+    "retries": int,
+    "concurrency": int,
+    "settle": float,
+    "patience": float,
+}
+
+
+class Scope(Struct, frozen=True):
+    """What the rest of the file declares."""
+
+    folder: Path
+    messages: dict[str, type]
+    models: dict[str, Model]
+    tools: dict[str, Tool]
+
+    def topics(self, written: Any) -> list[Topic]:
+        return [self.messages.get(name, name) for name in _names(written)]
+
+
+def agents_in(name: str, table: dict[str, Any], scope: Scope) -> list[AnyAgent]:
+    made = _referred(name, table, scope) if "python" in table else _prompted(name, table, scope)
+    agents = made if isinstance(made, list) else [made]
+    for each in agents:
+        contract_of(each)  # so that a wiring mistake is reported under this key
+    return agents
+
+
+def _referred(name: str, table: dict[str, Any], scope: Scope) -> AnyAgent:
+    check_keys(table, ["python", *_AGENT_OPTIONS])
+    with at("python"):
+        found = resolve(msgspec.convert(table["python"], str), scope.folder)
+        if not isinstance(found, Agent):
+            raise Mistake(f"{table['python']} is not an agent: put @agent above it")
+    options: Any = {**found._options, "name": name, **_arguments(table, _AGENT_OPTIONS, scope)}
+    return Agent(found.handler, options, found._scope)
+
+
+def _prompted(name: str, table: dict[str, Any], scope: Scope) -> Any:
+    with at("role"):
+        build = _role(msgspec.convert(table.get("role"), str | None))
+    parameters = [
+        each
+        for each in inspect.signature(build, eval_str=True).parameters.values()
+        if each.kind is not each.VAR_KEYWORD and each.name not in ("name", "model")
+    ]
+    kinds = _AGENT_OPTIONS | {each.name: each.annotation for each in parameters}
+    required = [each.name for each in parameters if each.default is each.empty]
+    if build is model_agent:
+        kinds["posts"] = Any
+        required += ["on", "posts"]
+    check_keys(table, ["role", "model", *kinds, *_TURN_CAPS, *["skills"] * ("tools" in kinds)])
+    if missing := [key for key in required if key not in table]:
+        raise Mistake(f"add {' and '.join(missing)}")
+
+    arguments = _arguments(table, kinds, scope)
+    if "skills" in table:
+        with at("skills"):
+            loader = skills(*(scope.folder / each for each in _names(table["skills"])))
+        arguments["tools"] = [*arguments.get("tools", ()), loader]
+    with at("model"):
+        model = _model(table.get("model"), scope)
+    model = msgspec.structs.replace(model, **_arguments(table, _TURN_CAPS, scope))
+    return build(model, name=name, **arguments)
+
+
+def _role(name: str | None) -> Callable[..., Any]:
+    if name is None:
+        return model_agent
+    installed = {each.name: each for each in entry_points(group="caseboard.roles")}
+    role: Callable[..., Any] = pick(name, installed, "role").load()
+    return role
+
+
+def _model(name: Any, scope: Scope) -> Model:
+    if name is not None:
+        name = msgspec.convert(name, str)
+        return pick(name, scope.models, "model", f"add [models.{name}]")
+    if len(scope.models) > 1 and "default" not in scope.models:
+        raise Mistake(f"choose one of {', '.join(scope.models)}, or name one [models.default]")
+    return (
+        scope.models.get("default") or next(iter(scope.models.values()), None) or Model.from_env()
+    )
+
+
+def _arguments(table: dict[str, Any], kinds: dict[str, Any], scope: Scope) -> dict[str, Any]:
+    arguments = {}
+    for key in (key for key in table if key in kinds):
+        with at(key):
+            arguments[key] = _argument(key, table[key], kinds[key], scope)
+    return arguments
+
+
+def _argument(key: str, value: Any, kind: Any, scope: Scope) -> Any:
+    def pick_all(known: dict[str, Any], what: str, table: str) -> list[Any]:
+        return [pick(name, known, what, f"add [{table.format(name)}]") for name in _names(value)]
+
+    match key:
+        case "on" | "reads":
+            return scope.topics(value)
+        case "posts":
+            return pick_all(scope.messages, "message", 'messages."{}"')
+        case "tools":
+            return pick_all(scope.tools, "tool", "tools.{}")
+        case "embeddings":
+            return _model(value, scope)
+        case "out_of_budget" | "evidence":
+            return value if value == "ask" else resolve(msgspec.convert(value, str), scope.folder)
+    return msgspec.convert(value, kind)
+
+
+def _names(written: Any) -> list[str]:
+    return [written] if isinstance(written, str) else msgspec.convert(written, list[str])

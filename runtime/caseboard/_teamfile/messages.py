@@ -1,0 +1,82 @@
+"""`[messages]` and `[types]`: from fields to classes."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from .._sdk.subjects import subject, subject_of
+from ..models import Source
+from .references import resolve
+from .tables import Mistake, at, pick, read
+
+_SCALARS = {"str": str, "int": int, "float": float, "bool": bool, "source": Source, "any": Any}
+
+
+class _Field(Struct):
+    type: str = "str"
+    choices: Annotated[list[str], Meta(min_length=1)] | None = None
+    description: str | None = None
+    default: Any = None  # TOML has no null, so this means that none is given
+    min: int | float | None = None
+    max: int | float | None = None
+
+
+def message_types(messages: dict[str, Any], types: dict[str, Any], folder: Path) -> dict[str, type]:
+    """By subject."""
+    named: dict[str, Any] = dict(_SCALARS)
+    for name, fields in types.items():
+        with at("types", name):
+            named[name] = _struct(name, fields, named)
+    declared = {}
+    for name, fields in messages.items():
+        with at("messages", name):
+            if isinstance(fields, str):
+                declared[name] = resolve(fields, folder)
+                if subject_of(declared[name]) != name:
+                    raise Mistake(f'{fields} must be a class with @subject("{name}")')
+            else:
+                declared[name] = subject(name)(_struct(name, fields, named))
+    return declared
+
+
+def _struct(name: str, table: Any, named: dict[str, Any]) -> type:
+    fields = []
+    for key, written in msgspec.convert(table, dict[str, Any]).items():
+        if isinstance(written, dict) and not written.keys() & set(_Field.__struct_fields__):
+            raise Mistake(f'if {name}.{key} is a subject, quote it: [messages."{name}.{key}"]')
+        with at(key):
+            if not key.isidentifier():
+                raise Mistake("a field's name may hold only letters, digits and _")
+            fields.append((key, *_field(written, named)))
+    return msgspec.defstruct(re.sub(r"[\W_]", "", name.title()), fields, kw_only=True)
+
+
+def _field(written: Any, named: dict[str, Any]) -> tuple[Any, Any]:
+    """Its type and its default."""
+    if not isinstance(written, dict):
+        written = {"choices" if isinstance(written, list) else "type": written}
+    field = read(written, _Field)
+    if field.choices:
+        named = named | {"str": Literal[tuple(field.choices)]}
+    spelt = field.type.replace(" ", "")
+    kind = _type(spelt.removesuffix("?"), named)
+    low, high = ("ge", "le") if kind in (int, float) else ("min_length", "max_length")
+    bounds: dict[str, Any] = {low: field.min, high: field.max}
+    kind = Annotated[kind, Meta(description=field.description, **bounds)]
+    default, optional = field.default, spelt.endswith("?")
+    kind = kind | None if optional else kind
+    msgspec.json.Decoder(kind)  # it rejects bounds that do not suit the type
+    if default is None:
+        return kind, None if optional else msgspec.NODEFAULT
+    with at("default"):
+        msgspec.convert(default, kind)
+    return kind, msgspec.field(default_factory=lambda: msgspec.convert(default, kind))
+
+
+def _type(spelt: str, named: dict[str, Any]) -> Any:
+    if inner := re.fullmatch(r"list\[(.+)\]", spelt):
+        return list[_type(inner[1], named)]  # type: ignore[misc]
+    return pick(spelt, named, "type")

@@ -1,0 +1,72 @@
+"""`[models]`, `[servers]` and `[tools]`: what agents refer to by name."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from caseboard_protocol.spec import Limits
+
+from ..models import Model
+from ..models._prices import is_listed
+from ..tools import McpServer, Tool, tool
+from .references import resolve
+from .tables import Mistake, at, pick, read
+
+Tables = dict[str, dict[str, Any]]
+
+
+class _ToolTable(Struct):
+    python: str | None = None
+    server: str | None = None
+    tool: str | None = None  # the server's name for it
+    risky: bool | None = None
+    timeout: float | None = None
+    approval_timeout: float | None = None
+    max_output: int | None = None
+
+
+def models_in(tables: Tables, limits: Limits) -> dict[str, Model]:
+    def build(name: str, behind: tuple[str, ...]) -> Model:
+        table = dict(tables[name])
+        with at("models", name, "fallback"):
+            if (other := msgspec.convert(table.pop("fallback", None), str | None)) is not None:
+                pick(other, tables, "model")
+                if other in (*behind, name):
+                    raise Mistake(f"it leads back to {other}; end the chain")
+        fallback = None if other is None else build(other, (*behind, name))
+        with at("models", name):
+            model = msgspec.structs.replace(read(table, Model), fallback=fallback)
+            capped = {limits.max_cost, limits.max_daily_cost, model.max_turn_cost} != {None}
+            if capped and model.input_price is None and not is_listed(model.name, model.url):
+                raise Mistake("a cost limit needs its price: add input_price and output_price")
+        return model
+
+    return {name: build(name, ()) for name in tables}
+
+
+def tools_in(tables: Tables, server_tables: Tables, folder: Path) -> dict[str, Tool]:
+    servers, tools = {}, {}
+    for name, table in server_tables.items():
+        with at("servers", name):
+            server = read(table, McpServer)
+            servers[name] = msgspec.structs.replace(server, cwd=str(folder / (server.cwd or "")))
+    for name, table in tables.items():
+        with at("tools", name):
+            tools[name] = _tool(name, table, servers, folder)
+    return tools
+
+
+def _tool(name: str, table: dict[str, Any], servers: dict[str, McpServer], folder: Path) -> Tool:
+    written = read(table, _ToolTable)
+    options: Any = {k: v for k, v in table.items() if k not in ("python", "server", "tool")}
+    if written.python and not written.server:
+        function = resolve(written.python, folder)
+        if isinstance(function, Tool) and not callable(function):
+            raise Mistake("python must name a function; for an MCP tool, use server")
+        return tool(function, name=name, **options)
+    if written.server and not written.python:
+        server = pick(written.server, servers, "server", f"add [servers.{written.server}]")
+        return server.tool(written.tool or name, name=name, **options)
+    raise Mistake('give either python = "file.py:function" or server = "NAME"')

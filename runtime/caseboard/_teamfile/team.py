@@ -1,0 +1,102 @@
+"""A whole file: one team, or its variants."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from caseboard_protocol.spec import Limits
+
+from .._sdk.team import Team, by_name
+from .agents import Scope, agents_in
+from .messages import message_types
+from .references import resolve
+from .resources import Tables, models_in, tools_in
+from .tables import Mistake, at, merged, read
+
+Names = str | list[str]
+
+
+class _File(Struct, kw_only=True):
+    name: str
+    opens_on: Names
+    joins_on: Names = []
+    ends_on: Names = []
+    external: Names = []
+    key: Names = []
+    max_open: int = 10_000
+    lifespan: str | None = None
+    weight: float = 1
+    limits: dict[str, Any] = {}
+    types: dict[str, Any] = {}
+    messages: dict[str, Any] = {}
+    models: dict[str, Any] = {}
+    servers: dict[str, Any] = {}
+    tools: dict[str, Any] = {}
+    agents: dict[str, Any]
+    variants: dict[str, Any] = {}
+
+
+def teams_in(table: dict[str, Any], folder: Path) -> list[Team]:
+    with at():
+        variants = _tables("variants", read(table, _File).variants)
+        if not variants:
+            return [_team(table, folder, None)]
+    teams = []
+    for name, changes in variants.items():
+        try:
+            with at():
+                teams.append(_team(merged(table, changes), folder, name))
+        except Mistake as error:
+            if not _holds(changes, error.keys):
+                raise
+            raise Mistake(error.problem, ("variants", name, *error.keys)) from None
+    with at("variants"):
+        if len(by_name(teams)) > 1:
+            raise Mistake("a variant cannot change the team's name")
+    return teams
+
+
+def _team(table: dict[str, Any], folder: Path, variant: str | None) -> Team:
+    file = read(table, _File)
+    with at("limits"):
+        limits = read(file.limits, Limits)
+    scope = Scope(
+        folder,
+        message_types(file.messages, file.types, folder),
+        models_in(_tables("models", file.models), limits),
+        tools_in(_tables("tools", file.tools), _tables("servers", file.servers), folder),
+    )
+    agents = []
+    for name, written in _tables("agents", file.agents).items():
+        with at("agents", name):
+            agents += agents_in(name, written, scope)
+    with at("lifespan"):
+        lifespan = resolve(file.lifespan, folder) if file.lifespan else None
+    return Team(
+        file.name,
+        agents,
+        opens_on=scope.topics(file.opens_on),
+        joins_on=scope.topics(file.joins_on),
+        ends_on=scope.topics(file.ends_on),
+        external=scope.topics(file.external),
+        key=file.key,
+        limits=limits,
+        max_open=file.max_open,
+        lifespan=lifespan,
+        variant=variant,
+        weight=file.weight,
+    )
+
+
+def _tables(section: str, tables: dict[str, Any]) -> Tables:
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise Mistake(f"it belongs in a table of its own, [{section}.NAME]", (section, name))
+    return tables
+
+
+def _holds(table: Any, keys: tuple[str, ...]) -> bool:
+    if not keys or not isinstance(table, dict):
+        return True
+    return keys[0] in table and _holds(table[keys[0]], keys[1:])

@@ -1,0 +1,123 @@
+"""No call is sent unless its worst case fits."""
+
+import json
+import threading
+
+import pytest
+
+from caseboard import Client, Limits, Team
+from caseboard.models import Model, generate, model_agent
+from caseboard.models._prices import tariff_of
+from tests.models.helpers import HIGH, Alert, Verdict, judge, run, simulate, team_of
+from tests.support.daemon import eventually
+from tests.support.models import HANG, Scripted, says
+from tests.support.processes import Daemon, Worker
+
+
+async def forever(ctx, model):
+    while True:
+        await generate(ctx, model, Verdict, "Judge.")
+
+
+@pytest.mark.parametrize(
+    ("settings", "limits"),
+    [
+        ({"max_turn_tokens": 5000}, {}),
+        ({"max_turn_cost": 5000}, {}),
+        ({}, {"max_tokens": 5000}),
+        ({}, {"max_cost": 5000}),
+        ({}, {"max_daily_tokens": 5000}),
+        ({}, {"max_daily_cost": 5000}),
+    ],
+    ids=str,
+)
+async def test_each_cap_stops_an_agent_that_never_would(settings, limits):
+    with Scripted(says(HIGH, usage=(500, 500))) as endpoint:
+        model = endpoint.model(input_price=1e6, output_price=1e6, **settings)
+        case = await run(team_of(lambda ctx: forever(ctx, model), **limits))
+    assert case.reason == "budget"
+    assert 2000 <= 1000 * len(endpoint.requests) == case.usage.tokens == case.usage.cost <= 5000
+
+
+@pytest.mark.parametrize("usage", [None, (0, 0), (None, 5)])
+async def test_missing_usage_costs_the_reservation(usage):
+    with Scripted(says(HIGH, usage=usage)) as endpoint:
+        case = await judge(endpoint.model())
+    assert case.result.value == HIGH
+    assert case.steps[0].result["estimated"]
+    assert case.usage.tokens > 1024 + len(json.dumps(endpoint.requests[0]))
+
+
+async def test_configured_prices_win_and_listed_ones_go_by_url():
+    """Prices are bundled data: nothing is contacted."""
+    hosted = {"name": "gpt-4o-mini", "url": "https://api.openai.com/v1"}
+    listed = await tariff_of(Model(**hosted))
+    assert 0 < listed(1000, 0, 1000) < listed(1000, 0, 0) < listed(0, 1000, 0)
+    assert (await tariff_of(Model(**hosted, input_price=2, output_price=3)))(10**6, 10**6, 0) == 5
+    assert (await tariff_of(Model(**hosted | {"url": "http://localhost/v1"})))(1000, 1000, 0) == 0
+
+
+def penniless(model, out_of_budget):
+    one = model_agent(
+        model, "Judge.", name="judge", on=Alert, posts=Verdict, out_of_budget=out_of_budget
+    )
+    return Team("test", [one], opens_on=Alert, ends_on=Verdict, limits=Limits(max_tokens=10))
+
+
+async def test_out_of_budget_a_rule_answers():
+    def rule(alert, ctx):
+        return Verdict("high" if "full" in alert.text else "low")
+
+    with Scripted(HIGH) as endpoint:
+        case = await run(penniless(endpoint.model(), rule))
+    assert (case.result, endpoint.requests) == (Verdict("high"), [])
+
+
+async def test_out_of_budget_a_person_answers():
+    with Scripted(HIGH) as endpoint:
+        team = penniless(endpoint.model(), "ask")
+        async with simulate(team) as sim:
+            await sim.publish(Alert())
+            (opened,) = await sim.cases()
+            (ask,) = (await sim.case(opened.id)).asks
+            await sim.answer(ask.id, {"reply": {"severity": "low"}})
+            assert (await sim.case(opened.id)).result == Verdict("low")
+            assert (await sim.run(team, Alert())).reason == "quiescent"  # nobody answered
+    assert not endpoint.requests
+
+
+CROWD = """
+name = "crowd"
+opens_on = "job.given"
+limits = {{ max_tokens = 30_000 }}
+messages."job.done" = {{ note = "str" }}
+models.only = {{ name = "m", url = "{url}", concurrency = 20, max_output_tokens = 200, template_tokens = 0 }}
+"""  # noqa: E501
+MEMBER = 'agents.a{0} = {{ on = "job.given", posts = "job.done", prompt = "Agent {0}." }}\n'
+
+
+@pytest.mark.slow
+async def test_twenty_agents_and_a_killed_worker_stay_within_the_budget(tmp_path):
+    """This endpoint counts the most that any could: a token a byte, and the whole output cap."""
+    counted, killed = [], threading.Event()
+
+    def reply(request):
+        usage = len(json.dumps(request, separators=(",", ":"))), request["max_tokens"]
+        counted.append(sum(usage))
+        return says({"note": "done"}, usage=usage) if killed.is_set() else HANG
+
+    with Scripted(reply) as endpoint:
+        text = CROWD.format(url=endpoint.url) + "".join(map(MEMBER.format, range(20)))
+        (tmp_path / "crowd.toml").write_text(text)
+        with Daemon(tmp_path, "crowd.toml", "--no-agents") as daemon:
+            async with Client(daemon.nats) as client:
+                with Worker(tmp_path, "crowd.toml", nats=daemon.nats):
+                    await client.publish("job.given", {"text": "go"})
+                    await eventually(lambda: len(counted) == 20, 90)
+                killed.set()
+                with Worker(tmp_path, "crowd.toml", nats=daemon.nats):
+                    (closed,) = await eventually(lambda: client.cases(state="closed"), 90)
+                case = await client.case(closed.id)
+    assert 20 < len(counted) < 40, "some calls were repeated, and the budget refused the others"
+    assert case.reason == "budget"
+    assert sum(counted) <= case.usage.tokens <= 30_000

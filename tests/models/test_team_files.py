@@ -1,0 +1,141 @@
+"""Teams as TOML files."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from caseboard import WiringError, load_teams
+from tests.models.helpers import simulate
+from tests.support.models import Scripted, calls, data_of
+
+EXAMPLE = Path(__file__).parents[2] / "examples/helpdesk/team.toml"
+BASE = """
+name = "desk"
+opens_on = "ticket.opened"
+ends_on = "ticket.sorted"
+[limits]
+max_rounds = 5
+[models.small]
+name = "small"
+url = "http://127.0.0.1:9/v1"
+[messages."ticket.sorted"]
+queue = ["a", "b"]
+[agents.sorter]
+on = "ticket.opened"
+posts = "ticket.sorted"
+prompt = "Sort."
+"""
+
+
+def load(folder, text, url=None):
+    (folder / "team.toml").write_text(text.replace("http://127.0.0.1:9/v1", url) if url else text)
+    return load_teams(folder / "team.toml")
+
+
+async def result_of(teams):
+    async with simulate(*teams) as sim:
+        return (await sim.run("desk", "ticket.opened", {"text": "help"})).result
+
+
+async def test_the_example_runs_and_its_variants_split_the_cases(monkeypatch):
+    def reply(request):
+        if "board" not in (data := data_of(request)):
+            return {"problems": [], "score": 9}
+        if "tools" not in request:
+            return {"queue": "outage", "urgent": True}
+        if request["messages"][-1]["role"] != "tool":
+            return calls("service_status", {"service": "checkout"})
+        brief = "two sentences" in request["messages"][0]["content"]
+        return {"text": "brief" if brief else "usual", "based_on": [data["board"][0]["source"]]}
+
+    with Scripted(reply) as endpoint:
+        monkeypatch.setenv("CASEBOARD_MODEL", "m")
+        monkeypatch.setenv("CASEBOARD_MODEL_URL", endpoint.url)
+        async with simulate(*load_teams(EXAMPLE)) as sim:
+            tickets = [{"id": f"T-{n}", "text": "Checkout is down"} for n in range(20)]
+            cases = [await sim.run("helpdesk", "ticket.opened", each) for each in tickets]
+    assert all(case.result.draft["text"] == case.variant for case in cases)
+    counts = Counter(case.variant for case in cases)
+    assert counts["usual"] > counts["brief"] > 0
+
+
+async def test_fields_nested_types_and_a_choice_of_posts(tmp_path):
+    text = BASE.replace('posts = "ticket.sorted"', 'posts = ["ticket.spam", "ticket.sorted"]')
+    text = text.replace(
+        'queue = ["a", "b"]',
+        'parts = { type = "list[Part]", max = 2 }\nnote = "str?"\ntags = { type = "list[str]", '
+        'choices = ["x"], default = [] }\n[types.Part]\n'
+        'score = { type = "int", min = 0, max = 5 }\n'
+        '[messages."ticket.spam"]',
+    )
+    both = {"ticket.spam": {}, "ticket.sorted": {"parts": []}}
+    replies = [{"ticket.sorted": {"parts": [{"score": score}]}} for score in (6, 5)]
+    with Scripted(both, *replies) as endpoint:
+        result = await result_of(load(tmp_path, text, endpoint.url))
+    assert (result.parts[0].score, result.note, result.tags) == (5, None, [])
+
+
+async def test_python_agents_rules_and_named_models(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from caseboard import agent\n"
+        "@agent(on='ticket.opened', posts='ticket.seen')\n"
+        "def see(ticket: dict): return {}\n"
+        "def rule(body, ctx): return {'queue': 'b'}\n"
+    )
+    text = BASE.replace('\non = "ticket.opened"', '\non = "ticket.seen"') + (
+        'model = "small"\nmax_turn_tokens = 1\nout_of_budget = "mine.py:rule"\n'
+        '[agents.viewer]\npython = "mine.py:see"\nretries = 0\n'
+        '[models.large]\nname = "large"\nurl = "http://127.0.0.1:9/v1"\nfallback = "small"\n'
+    )
+    with Scripted({"queue": "a"}) as endpoint:
+        (team,) = load(tmp_path, text, endpoint.url)
+        assert [each.name for each in team.agents] == ["sorter", "viewer"]
+        assert (await result_of([team])).queue == "b"
+
+
+@pytest.mark.parametrize(
+    "role",
+    [
+        'role = "guard"\non = "ticket.opened"',
+        'role = "planner"\non = "ticket.opened"\nmax_tasks = 2\n[agents.doer]\nrole = "executor"',
+        'role = "arbiter"\non = ["ticket.sorted"]\npatience = 5',
+        'role = "debaters"\non = "ticket.opened"\nsides = { a = "x", b = "y" }\n'
+        '[agents.j]\nrole = "judge"',
+    ],
+)
+def test_stock_roles(tmp_path, role):
+    (team,) = load(tmp_path, f"{BASE}[agents.extra]\n{role}")
+    assert team.agents[1].name.startswith("extra")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error"),
+    [
+        ("prompt =", "promt =", "agents.sorter.promt: unknown key; did you mean prompt?"),
+        ('prompt = "Sort."', "", "agents.sorter: add prompt"),
+        ('prompt = "Sort."', "prompt = 1", "agents.sorter.prompt: Expected `str`, got `int`"),
+        ("max_rounds", "Max_Rounds", "limits.Max_Rounds: unknown key; did you mean max_rounds?"),
+        ("= 5", "= 0", "limits: max_rounds must be a whole number, at least 1"),
+        ("max_rounds", "max_cost", "models.small: a cost limit needs its price: add input_price"),
+        ('["a", "b"]', '"string"', 'messages."ticket.sorted".queue: there is no type'),
+        ('["a", "b"]', '{ type = "bool", max = 1 }', 'messages."ticket.sorted".queue: Can only'),
+        ('."ticket.sorted"]', ".ticket.sorted]", 'quote it: [messages."ticket.sorted"]'),
+        ('posts = "ticket.sorted"', 'posts = "ticket.sortd"', "did you mean ticket.sorted?"),
+        ("[models.small]", "[models]", "models.name: it belongs in a table of its own"),
+        ('url = "', 'fallback = "small"\nurl = "', "models.small.fallback: it leads back"),
+        ('name = "desk"', "", "add the required field `name`"),
+        ('name = "desk"', 'use = "reserch"', "use: no team named 'reserch' is installed"),
+        ('"Sort."', '"Sort."\nmodel = "big"', "agents.sorter.model: there is no model 'big'"),
+        ('"Sort."', '"Sort."\ntools = ["x"]', "tools: there is no tool 'x'; add [tools.x]"),
+        ('"Sort."', '"Sort."\nrole = "gard"', "agents.sorter.role: there is no role 'gard'; did"),
+        ('"Sort."', '"Sort."\n[tools.x]\npython = "no.py:x"', "tools.x: cannot load no.py:x"),
+        ('"Sort."', '"Sort."\n[variants.b]\nlimits.deadline = "1h"', "variants.b.limits.deadline"),
+        ('"Sort."', '"Sort', "line 15"),
+    ],
+)
+def test_a_mistake_names_the_file_the_key_and_the_fix(tmp_path, old, new, error):
+    with pytest.raises(WiringError) as caught:
+        load(tmp_path, BASE.replace(old, new))
+    assert str(caught.value).startswith(f"{tmp_path / 'team.toml'}: ")
+    assert error in str(caught.value)

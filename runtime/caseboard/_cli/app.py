@@ -1,15 +1,16 @@
 """The list of commands. Each is imported only when it runs, so `--help` stays quick."""
 
 import os
+from itertools import chain
 
-from cyclopts import App, ArgumentCollection, Group, Parameter, Token
+from cyclopts import App, ArgumentCollection, Parameter, Token
 
 _COMMANDS = {
     "Run": [
         ("demo:demo", "Play a whole incident on a real daemon, in a few seconds."),
         ("serve:serve", "Run the daemon: supervisor, agents and HTTP."),
         ("work:work", "Run agents in a process of their own."),
-        ("check:check", "Print a team's wiring and schemas, and check stored messages."),
+        ("check:check", "Print a team's wiring, and check stored messages."),
     ],
     "Look": [
         ("listings:cases", "List cases, newest first."),
@@ -20,7 +21,7 @@ _COMMANDS = {
         ("agents:agents", "List agents and their workers, or remove a plugged-in one."),
     ],
     "Debug": [
-        ("why:why", "Say why each agent ran or did not, and why a case ended or stays open."),
+        ("why:why", "Say why agents ran or did not, and why a case ended or has not."),
         ("replay:replay", "Run past turns with today's code, and show what differs."),
         ("replay:export", "Print a case as a JSON test fixture."),
     ],
@@ -37,31 +38,36 @@ _COMMANDS = {
 # These pick what one command acts on. Left in a shell, such a variable would do harm.
 _NEVER_VARIABLES = {"--after", "--all", "--entity", "--id", "--remove", "--run-steps"}
 
+_ABOUT = "A supervised, durable blackboard for event-driven agents."
+_VARIABLES = "Options are also variables: --log-level is CASEBOARD_LOG_LEVEL."
+
 
 def create_app() -> App:
     app = App(
         name="caseboard",
-        help="A supervised, durable blackboard for event-driven agents.",
-        help_format="plaintext",
-        help_epilogue="Options are also variables: --log-level is CASEBOARD_LOG_LEVEL.",
+        help=_ABOUT,
+        help_epilogue=_VARIABLES,
         version=_version,
         config=_read_variables,
         default_parameter=Parameter(negative_iterable=(), negative_bool=()),
         print_error=False,
         exit_on_error=False,
     )
-    for rank, (title, commands) in enumerate(_COMMANDS.items()):
-        group = Group(title, sort_key=rank)
-        for place, (path, summary) in enumerate(commands):
-            # Markdown reflows a command's own help. The list above is spared its slow import.
-            app.command(
-                f"{__package__}.{path}",
-                help=summary,
-                help_format="markdown",
-                group=group,
-                sort_key=place,
-            )
+    for path, summary in chain(*_COMMANDS.values()):
+        app.command(f"{__package__}.{path}", name=_name(path), help=summary)
     return app
+
+
+def overview() -> str:
+    """What `caseboard --help` prints. Cyclopts' own page takes twice as long, in imports."""
+    lines = ["Usage: caseboard COMMAND [--help] | --version", "", _ABOUT]
+    for title, commands in _COMMANDS.items():
+        lines += ["", title, *(f"  {_name(path):14}{summary}" for path, summary in commands)]
+    return "\n".join([*lines, "", _VARIABLES])
+
+
+def _name(path: str) -> str:
+    return path.partition(":")[2].replace("_", "-")
 
 
 def _version() -> str:

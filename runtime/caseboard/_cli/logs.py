@@ -71,7 +71,9 @@ def _for_people() -> list[Processor]:
     )
 
     def render(logger: Any, name: str, event: EventDict) -> bytes:
-        return console(logger, name, {inert(k): _text(v) for k, v in event.items()}).encode()
+        # The renderer shows other values by their repr, which escapes the strings inside.
+        safe = {k: inert(v) if isinstance(v, str) else v for k, v in event.items()}
+        return console(logger, name, safe).encode(errors="backslashreplace")
 
     return [structlog.processors.TimeStamper("%H:%M:%S", utc=False), render]
 

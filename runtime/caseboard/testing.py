@@ -17,6 +17,7 @@ from ._client.client import Client
 from ._client.remote import Remote
 from ._client.typed import Typing
 from ._daemon.node import Node
+from ._index import Index
 from ._memory import Cluster, Network, VirtualClock
 from ._ports import Pace, Tasks
 from ._replay.alone import run_agent
@@ -144,7 +145,9 @@ class Simulator(Client):
         backend = Network(self._cluster).backend(_PACE)
         name = f"simulated-{next(self._starts)}"
         self._node = await self._process.enter_async_context(Node.open(backend, name, self._teams))
-        self._process.callback(self._tasks.spawn(self._node.failure()).cancel)
+        self._index = await self._process.enter_async_context(Index.open(backend, None))
+        for failure in (self._node.failure(), self._index.tasks.failure()):
+            self._process.callback(self._tasks.spawn(failure).cancel)
         await self.advance()
 
     async def _unless_failed(self, work: Awaitable[T]) -> T:

@@ -81,7 +81,7 @@ async def test_notes_are_bounded():
 async def test_a_note_is_purged_with_its_case(followed):
     async with Simulator(shop()) as sim:
         backend = sim._node.backend
-        retention = Retention(backend, sim._node.index, 10 * DAY)
+        retention = Retention(backend, sim._index, 10 * DAY)
         case = await sim.run("shop", Alert("cart"))
         await sim.advance(5 * DAY)
         await sim.note(case.id, "remark")

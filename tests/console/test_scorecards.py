@@ -80,7 +80,7 @@ async def test_scorecards_follow_the_window_and_retention():
         assert (await cards(sim))[None, None].count == 2
         recent = await cards(sim, days=5)
         assert recent[None, "probe"].outcomes == {"finished": 1}
-        await Retention(sim._node.backend, sim._node.index, 3 * DAY).sweep()
+        await Retention(sim._node.backend, sim._index, 3 * DAY).sweep()
         assert await cards(sim) == recent
 
 

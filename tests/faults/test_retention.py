@@ -55,7 +55,7 @@ async def sweep(sim, days):
     node = sim._node
     await node.drain(0)  # it stores the checkpoint, which a simulated daemon never renews
     await sim.restart()
-    await Retention(sim._node.backend, sim._node.index, days * DAY).sweep()
+    await Retention(sim._node.backend, sim._index, days * DAY).sweep()
     return len(await Blobs(sim._node.backend).names())
 
 

@@ -28,7 +28,7 @@ _LAST_SECONDS = 3
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as JSON must be, whatever the locale
-    with closing(asyncio.Runner()) as runner:
+    with closing(asyncio.Runner(loop_factory=_new_loop)) as runner:
         try:
             code = run(sys.argv[1:], runner.run)
             sys.stdout.flush()
@@ -43,6 +43,12 @@ def main() -> NoReturn:
         deadline.daemon = True
         deadline.start()
     sys.exit(code)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    import uvloop  # here, so that --help does not wait for it
+
+    return uvloop.new_event_loop()
 
 
 def run(arguments: Sequence[str], run_async: Callable[[Any], Any] = asyncio.run) -> int:

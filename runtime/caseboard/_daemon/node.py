@@ -1,14 +1,12 @@
-"""A daemon without its HTTP server. The simulator runs the same one."""
+"""A daemon without its HTTP server and its index. The simulator runs the same one."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 from typing import NoReturn, Self
 
 from caseboard_protocol.entries import FORMAT, NewerFormat
 
-from .._index import Index
 from .._ports import Backend, Tasks, insist
 from .._sdk.team import Team, by_name, spec_of, types_of
 from .._store.documents import Document
@@ -20,15 +18,13 @@ class Node:
     def __init__(
         self,
         backend: Backend,
-        index: Index,
         worker: Worker,
         candidates: list[Candidate],
         tasks: Tasks,
     ) -> None:
-        self.backend, self.index, self.worker, self.candidates = backend, index, worker, candidates
+        self.backend, self.worker, self.candidates = backend, worker, candidates
         self.tasks = tasks
         self._standing = [tasks.spawn(candidate.run()) for candidate in candidates]
-        tasks.spawn(index.tasks.failure())
         tasks.spawn(worker.tasks.failure())
 
     @classmethod
@@ -40,7 +36,6 @@ class Node:
         teams: Sequence[Team],
         *,
         agents: bool = True,
-        index_folder: Path | None = None,
         observers: Sequence[Observer] = (),
     ) -> AsyncIterator[Self]:
         """On entry the teams are registered: every event stored from then on will reach them."""
@@ -53,12 +48,11 @@ class Node:
         for candidate in candidates:
             await insist(backend, candidate.register, patience)
         async with AsyncExitStack() as stack:
-            index = await stack.enter_async_context(Index.open(backend, index_folder))
             worker = await stack.enter_async_context(
                 Worker.open(backend, name, teams if agents else ())
             )
             worker.start()
-            yield cls(backend, index, worker, candidates, await stack.enter_async_context(Tasks()))
+            yield cls(backend, worker, candidates, await stack.enter_async_context(Tasks()))
 
     async def failure(self) -> NoReturn:
         await self.tasks.failure()

@@ -9,7 +9,7 @@ from anyio import TASK_STATUS_IGNORED
 from anyio.abc import TaskStatus
 from msgspec import Struct
 
-from caseboard_protocol.errors import CaseboardError, Invalid
+from caseboard_protocol.errors import Invalid
 from caseboard_protocol.spec import check_range
 
 from .._client.remote import Remote
@@ -17,7 +17,6 @@ from .._http.access import Access
 from .._http.app import create_app
 from .._http.hooks import Hooks
 from .._http.server import bind, parse_address, serving, url_of
-from .._index.retention import Retention
 from .._nats import NatsOptions, connect
 from .._sdk.team import Team, by_name, spec_of
 from .._server import private_server, user_folder
@@ -25,6 +24,7 @@ from .._telemetry.counts import Counts
 from .._telemetry.metrics import Metrics
 from .._telemetry.tracing import Tracing
 from .._worker import process_name
+from .indexer import Indexer
 from .lifetime import first_of, run_until_cancelled
 from .logs import CaseLogger
 from .node import Node
@@ -97,28 +97,22 @@ async def serve(
                     process_name(),
                     teams,
                     agents=agents,
-                    index_folder=_index_folder(folder),
                     observers=[CaseLogger(), counts, tracing],
                 )
             )
             tracing.start()
-            node.tasks.spawn(Retention(backend, node.index, retention).run())
+            indexer = Indexer(options, folder, retention)
+            node.tasks.spawn(indexer.run())
             metrics = Metrics(backend, access, counts, node.candidates, map(spec_of, teams))
             app = create_app(Remote(backend, _GATEWAY_PATIENCE), access, senders, metrics.routes())
+            await first_of(indexer.ready.wait(), stop.wait(), node.failure())
             async with serving(app, listener):
-                log.info("ready", url=url_of(listener), nats=options.shown, teams=names)
-                task_status.started(Serving(url_of(listener), url))
+                if not stop.is_set():
+                    log.info("ready", url=url_of(listener), nats=options.shown, teams=names)
+                    task_status.started(Serving(url_of(listener), url))
                 await first_of(stop.wait(), node.failure())
                 log.info("draining")
             await node.drain(drain)
         log.info("stopped")
 
     await run_until_cancelled(daemon)
-
-
-def _index_folder(data: Path) -> Path:
-    try:
-        (data / "index").mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise CaseboardError(f"cannot use the data folder {data}: {error.strerror}") from None
-    return data / "index"

@@ -45,7 +45,12 @@ def open_database(folder: Path | None, source: str, head: int) -> Iterator[sqlit
             yield database
         return
     with _free_file(folder) as path, closing(_reopen(path, source, head)) as database:
-        yield database
+        try:
+            yield database
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                _delete(path)
+            raise
 
 
 @contextmanager
@@ -70,9 +75,13 @@ def _reopen(path: Path, source: str, head: int) -> sqlite3.Connection:
             return _connect(path)
     except (sqlite3.DatabaseError, TypeError):
         pass
-    for stale in path.parent.glob(f"{path.name}*"):
-        stale.unlink()
+    _delete(path)
     return _create(path, source)
+
+
+def _delete(path: Path) -> None:
+    for file in path.parent.glob(f"{path.name}*"):
+        file.unlink()
 
 
 def _create(path: Path | str, source: str) -> sqlite3.Connection:

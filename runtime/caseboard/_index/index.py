@@ -26,6 +26,7 @@ log = structlog.get_logger("caseboard")
 
 _queries: "msgspec.json.Decoder[wire.Query]" = msgspec.json.Decoder(wire.Query)
 _SMALL_BATCH = 512
+_FAR_BEHIND = 50_000
 
 
 class Index:
@@ -47,9 +48,7 @@ class Index:
                 index = cls(backend, database, tasks)
                 tasks.spawn(index._follow())
                 subject = backend.names.query()
-                leave = await backend.bus.subscribe(
-                    subject, index._handle, queue="index", sole=True
-                )
+                leave = await backend.bus.subscribe(subject, index._handle, queue="index")
                 try:
                     yield index
                 finally:
@@ -65,7 +64,8 @@ class Index:
             missing = await backend.board.first(">", position + 1)
             if not missing or missing.seq > head:
                 return
-            if clock.now() > give_up_at:
+            # Far behind, say so at once: the asker tries again, and may reach another daemon's.
+            if clock.now() > give_up_at or head - position > _FAR_BEHIND:
                 raise Unavailable(
                     f"the index is being built: {self._position:,} of {head:,} commits"
                 )
@@ -136,7 +136,9 @@ class Index:
             except CaseboardError as error:
                 outcome = error
             except sqlite3.Error as error:
-                outcome = CaseboardError(f"the index failed: {error}")
+                outcome = Unavailable(f"the index failed: {error}")
+                if type(error) is sqlite3.DatabaseError:  # damage: it is rebuilt at the next start
+                    self.tasks.fail(error)
             respond(wire.encode_reply(outcome))
 
         self.tasks.spawn(serve())

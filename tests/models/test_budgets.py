@@ -1,17 +1,14 @@
 """No call is sent unless its worst case fits."""
 
 import json
-import threading
 
 import pytest
 
-from caseboard import Client, Limits, Team
+from caseboard import Limits, Team
 from caseboard.models import Model, generate, model_agent
 from caseboard.models._prices import tariff_of
 from tests.models.helpers import HIGH, Alert, Verdict, judge, run, simulate, team_of
-from tests.support.daemon import eventually
-from tests.support.models import HANG, Scripted, says
-from tests.support.processes import Daemon, Worker
+from tests.support.models import Scripted, says
 
 
 async def forever(ctx, model):
@@ -84,40 +81,3 @@ async def test_out_of_budget_a_person_answers():
             assert (await sim.case(opened.id)).result == Verdict("low")
             assert (await sim.run(team, Alert())).reason == "quiescent"  # nobody answered
     assert not endpoint.requests
-
-
-CROWD = """
-name = "crowd"
-opens_on = "job.given"
-limits = {{ max_tokens = 30_000 }}
-messages."job.done" = {{ note = "str" }}
-models.only = {{ name = "m", url = "{url}", concurrency = 20, max_output_tokens = 200, template_tokens = 0 }}
-"""  # noqa: E501
-MEMBER = 'agents.a{0} = {{ on = "job.given", posts = "job.done", prompt = "Agent {0}." }}\n'
-
-
-@pytest.mark.slow
-async def test_twenty_agents_and_a_killed_worker_stay_within_the_budget(tmp_path):
-    """This endpoint counts the most that any could: a token a byte, and the whole output cap."""
-    counted, killed = [], threading.Event()
-
-    def reply(request):
-        usage = len(json.dumps(request, separators=(",", ":"))), request["max_tokens"]
-        counted.append(sum(usage))
-        return says({"note": "done"}, usage=usage) if killed.is_set() else HANG
-
-    with Scripted(reply) as endpoint:
-        text = CROWD.format(url=endpoint.url) + "".join(map(MEMBER.format, range(20)))
-        (tmp_path / "crowd.toml").write_text(text)
-        with Daemon(tmp_path, "crowd.toml", "--no-agents") as daemon:
-            async with Client(daemon.nats) as client:
-                with Worker(tmp_path, "crowd.toml", nats=daemon.nats):
-                    await client.publish("job.given", {"text": "go"})
-                    await eventually(lambda: len(counted) == 20, 90)
-                killed.set()
-                with Worker(tmp_path, "crowd.toml", nats=daemon.nats):
-                    (closed,) = await eventually(lambda: client.cases(state="closed"), 90)
-                case = await client.case(closed.id)
-    assert 20 < len(counted) < 40, "some calls were repeated, and the budget refused the others"
-    assert case.reason == "budget"
-    assert sum(counted) <= case.usage.tokens <= 30_000

@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from caseboard.models import Model, generate
+from caseboard.models._endpoint import endpoint_of
 from tests.models.helpers import HIGH, Verdict, error_of, judge, run, team_of
 from tests.support.daemon import eventually
 from tests.support.models import HANG, Raw, Scripted
@@ -91,6 +92,17 @@ async def test_the_breaker_opens_and_later_lets_a_call_try(seconds, sent):
         case = await run(team_of(work))
     assert case.result.value == [HIGH] * 5
     assert len(first.requests) == sent
+
+
+async def test_a_retry_does_not_spend_the_breakers_try_on_its_recorded_failure():
+    async def work(ctx):
+        await eventually(lambda: not endpoint_of(model).breaker.wait)
+        return await generate(ctx, model, Verdict, "Judge.")
+
+    with Scripted(Raw(503), HIGH) as endpoint:
+        model = endpoint.model(breaker_failures=1, breaker_seconds=0.2)
+        case = await run(team_of(work, retries=1))
+    assert case.result.value == HIGH
 
 
 async def test_calls_beyond_the_concurrency_limit_wait():

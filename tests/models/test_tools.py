@@ -78,9 +78,12 @@ async def test_the_step_cap_counts_every_call_and_then_the_schema_binds():
     with Scripted(
         lambda request: calls("usage", {"host": "a"}, times=2) if "tools" in request else HIGH
     ) as endpoint:
-        case = await judge(endpoint.model(), tools=[usage], max_steps=3)
+        case = await judge(
+            endpoint.model(extra={"tool_choice": "auto"}), tools=[usage], max_steps=3
+        )
     assert (len(steps(case, "tool:")), case.result.value) == (3, HIGH)
     assert ["response_format" in each for each in endpoint.requests] == [False, False, True]
+    assert ["tool_choice" in each for each in endpoint.requests] == [True, True, False]
 
 
 async def test_a_cut_off_call_does_not_run_and_long_output_is_cut():

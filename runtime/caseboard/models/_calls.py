@@ -93,15 +93,25 @@ async def spend(
         call = kind(model=model.name, error=str(failure), temporary=failure.temporary)
         return replace(call, retry_after=failure.after, **({} if failure.free else unmeasured))
 
-    async def perform(_: str) -> C:
+    def held_back() -> C | None:
+        if wait := endpoint.breaker.wait:
+            return failed(Failure("not called, after too many failures", free=True, after=wait))
+        return None
+
+    async def send_and_watch() -> C:
+        endpoint.breaker.trying()
         try:
-            call = known or await send()
+            call = await send()
         except Failure as failure:
             call = failed(failure)
-        if not known and call.temporary:
+        if call.temporary:
             endpoint.breaker.failed(call.retry_after)
-        elif not known:
+        else:
             endpoint.breaker.answered()
+        return call
+
+    async def perform(_: str) -> C:
+        call = known or held_back() or await send_and_watch()
         return replace(call, attempt=ctx.attempt, **(unmeasured if call.estimated else {}))
 
     async def record(reserve: Usage) -> Step[C]:
@@ -120,9 +130,8 @@ async def spend(
     if not known:
         # The slot comes first, so that a turn which times out in the queue has reserved nothing.
         async with endpoint.slots:
-            if not (wait := endpoint.breaker.admit()):
+            if not (known := held_back()):
                 return await record(Usage(sum(most), tariff(*most, 0)))
-        known = failed(Failure("not called, after too many failures", free=True, after=wait))
     return await record(Usage())
 
 

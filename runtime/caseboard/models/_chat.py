@@ -19,6 +19,8 @@ from ._sources import Sources
 
 Count = Annotated[int, Meta(ge=0)]
 
+_FOR_TOOLS = ("tool_choice", "parallel_tool_calls")  # from `extra`; an error without tools
+
 
 class Function(Struct, frozen=True):
     name: str
@@ -84,7 +86,10 @@ class Chat:
         async def ask(model: Model) -> Step[Completion]:
             # With both, llama.cpp and others enforce the schema and never call a tool.
             asked = {"tools": tools} if tools else shape.request_fields(model, sources)
-            return await self._ask(model, _request(model, self.messages) | asked)
+            body = _request(model, self.messages) | asked
+            return await self._ask(
+                model, {k: body[k] for k in body if tools or k not in _FOR_TOOLS}
+            )
 
         return await first_answer(self._ctx, self._model, ask)
 

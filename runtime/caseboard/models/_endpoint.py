@@ -40,14 +40,13 @@ class Breaker:
         self._limit, self._seconds = failures, seconds
         self._failures, self._until = 0, 0.0
 
-    def admit(self) -> float:
-        """Zero if a call may go; else the seconds to wait."""
-        if self._failures < self._limit:
-            return 0
-        if (wait := self._until - time.monotonic()) > 0:
-            return wait
-        self._until = time.monotonic() + self._seconds
-        return 0
+    @property
+    def wait(self) -> float:
+        """The seconds until a call may go."""
+        return max(self._until - time.monotonic(), 0) if self._failures >= self._limit else 0
+
+    def trying(self) -> None:
+        self._until = max(self._until, time.monotonic() + self._seconds)
 
     def failed(self, retry_after: float) -> None:
         self._failures += 1

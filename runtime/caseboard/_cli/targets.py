@@ -2,13 +2,11 @@
 
 import difflib
 import inspect
-import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
 from importlib import import_module
 from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,6 +16,7 @@ from caseboard_protocol.errors import CaseboardError, Invalid
 
 from .._sdk.agent import Agent
 from .._sdk.team import Team
+from .._teamfile.references import import_file, make_importable
 
 Target = Team | Agent[..., Any]
 
@@ -80,7 +79,7 @@ def _installed(name: str) -> object:
 def _import_module(name: str) -> ModuleType:
     if not all(part.isidentifier() for part in name.split(".")):
         raise _BadTarget(f"{name!r} is neither a module nor a .py file; a TARGET is {_FORMS}")
-    _make_importable(Path.cwd())
+    make_importable(Path.cwd())
     try:
         return import_module(name)
     except ModuleNotFoundError as error:
@@ -90,25 +89,8 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Import it once, under the name that its neighbours know it by if that name is free."""
-    path = path.resolve()
-    _make_importable(Path.cwd())
-    _make_importable(path.parent)
-    name = path.stem
-    while name in sys.modules or name in sys.stdlib_module_names:
-        if getattr(sys.modules.get(name), "__file__", None) == str(path):
-            return sys.modules[name]
-        name += "_"
-    spec = spec_from_file_location(name, path)
-    assert spec and spec.loader
-    sys.modules[name] = module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _make_importable(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
+    make_importable(Path.cwd())
+    return import_file(path)
 
 
 def _attribute(module: ModuleType, path: str) -> object:

@@ -14,7 +14,7 @@ from tests.support.processes import Daemon, Worker
 
 pytestmark = pytest.mark.slow
 
-BUDGET = 25_000
+BUDGET = 21_000  # twenty lost reservations fit, but not twenty more calls
 TEAM = """
 name = "crowd"
 opens_on = "job.given"

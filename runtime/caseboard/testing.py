@@ -105,6 +105,7 @@ class Simulator(Client):
         entity: str | None = None,
         traceparent: str | None = None,
     ) -> Case:
+        self._remote  # noqa: B018 (it raises outside `async with`)
         running = super().run(team, event, body, id=id, entity=entity, traceparent=traceparent)
         self._runs += 1
         try:

@@ -46,6 +46,7 @@ def test_each_form_of_target(cli, tmp_path, target, names):
         ("gone.toml", "", "there is no file gone.toml"),
         ("gone.deeper:team", "", "there is no module gone.deeper"),
         ("gone", "", "no such team is installed"),
+        ("teams", "", "for the file, write teams.py"),
         ("teams:job", "", "no attribute job (try jobs)"),
         ("teams:do", "", "one agent, not a team"),
         ("mine.py", "x = 1", "defines no Team"),
@@ -66,6 +67,25 @@ def test_each_form_of_target(cli, tmp_path, target, names):
 def test_a_bad_target_is_one_line(cli, tmp_path, target, source, cause):
     (tmp_path / "mine.py").write_text(source)
     assert cause in cli.refusal("serve", target)
+
+
+@pytest.mark.parametrize("target", ["mine.toml", "./mine.toml"])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('use = "triage"\nhold_dwn = "1s"', "hold_dwn: no such key"),
+        ('use = "triage"\nhold_down = 5m', "line 2"),
+        ('hold_down = "5m"', 'use = "triage"'),
+    ],
+)
+def test_a_mistake_in_toml_names_the_file_once(cli, tmp_path, target, text, cause):
+    (tmp_path / "mine.toml").write_text(text)
+    refusal = cli.refusal("check", target)
+    assert cause in refusal and refusal.count("mine.toml") == 1
+
+
+def test_a_report_for_people_need_wake_nobody(cli):
+    assert cli("check", "triage").err == ""
 
 
 def test_wiring_as_text_mermaid_and_schemas(cli):

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from tests.support.processes import Daemon, Worker, run, until
+from tests.support.processes import Daemon, Process, Worker, run, until
 
 slow = pytest.mark.slow
 
@@ -36,6 +36,19 @@ def test_an_agent_joins_a_running_team_and_stays_until_removed(cli, daemon, tmp_
     assert agents_of_a_new_case(cli, "still audited") == {"do", "audit"}
     cli("agents", "jobs", "--remove", "audit")
     assert agents_of_a_new_case(cli, "unaudited") == {"do"}
+
+
+@slow
+def test_a_wait_says_when_no_daemon_serves_the_team(cli, tmp_path):
+    with Daemon(tmp_path, "teams.py") as first:
+        assert cli("publish", "cli.job", '{"name": "served"}', "--wait").err == ""
+    with Daemon(tmp_path, "teams.py:refunds", data=first.data):
+        waiting = Process(tmp_path, "publish", "cli.job", '{"name": "unserved"}', "--wait")
+        try:
+            waiting.start(wait=False)
+            until(lambda: "waiting for a daemon to serve team jobs" in waiting.output)
+        finally:
+            waiting.kill()
 
 
 @slow

@@ -8,7 +8,17 @@ from functools import partial
 import pytest
 from msgspec import Struct
 
-from caseboard import Context, Invalid, Limits, Message, Team, WiringError, agent, subject
+from caseboard import (
+    CaseboardError,
+    Context,
+    Invalid,
+    Limits,
+    Message,
+    Team,
+    WiringError,
+    agent,
+    subject,
+)
 from caseboard.testing import Simulator
 from tests.support.messages import Done, Go, Ping, Pong, Question, Verdict
 
@@ -44,6 +54,7 @@ async def generator(go: Go) -> Ping:
         ([agent(two_inputs)], {}, r"parameter 'ping'.*list\[A \| B\]"),
         ([agent(unknown)], {}, "'Missing' is not defined"),
         ([agent(generator)], {}, "return a list"),
+        (agent(fine), {}, "put its agents in a list"),
         ([fine], {}, "fine is not an agent: put @agent"),
         ([agent(fine, settle=1)], {}, "settle and patience are for a gather"),
         ([agent(fine, timeout=0)], {}, "timeout must be"),
@@ -123,3 +134,9 @@ async def test_local_dataclasses_partials_envelopes_and_wildcards_all_work():
         await sim.run("t", "local.other", [1, 2])
     assert [m.body for m in case.messages] == [Order(5), Ping(5), Done("€5")]
     assert seen == [{"total": 5}, [1, 2]]
+
+
+async def test_a_simulator_outside_async_with_says_so():
+    team = Team("t", [agent(fine)], opens_on=Go)
+    with pytest.raises(CaseboardError, match="async with Simulator"):
+        await Simulator(team).run(team, "t.go", {})

@@ -1,5 +1,6 @@
 """JSON bodies, written for people."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -8,11 +9,24 @@ from msgspec import Raw
 from .tables import paragraph, say
 
 _BRIEF = 300
+_BULLET = re.compile(r" {0,12}([-*]|\d{1,3}\.) ")
 
 
 def compact(body: Raw | bytes, *, whole: bool = False) -> str:
     text = msgspec.json.format(body, indent=0).decode(errors="replace")
     return text if whole or len(text) <= _BRIEF else f"{text[:_BRIEF]}…"
+
+
+def text_in(body: Any, field: str) -> str:
+    value = body.get(field) if isinstance(body, dict) else None
+    return value.strip() if isinstance(value, str) else ""
+
+
+def prose(markdown: str) -> None:
+    """Markdown as it was written, with each list item wrapped under its own start."""
+    for line in re.split(r"\r?\n", markdown):
+        lead = bullet[0] if (bullet := _BULLET.match(line)) else ""
+        paragraph(f"  {lead}", line.removeprefix(lead))
 
 
 def outline(value: Any, indent: int = 2) -> None:

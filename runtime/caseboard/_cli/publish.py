@@ -87,14 +87,26 @@ async def _run(
         if not teams:
             who = f"team {team} does not open or join" if team else "no team opens or joins"
             raise NotFound(f"{who} a case on {subject}; nothing was stored")
+        positions = await _store(remote, events)
+        await _remark_on_unserved(remote, teams)
         shown = set[str]()
-        for position in await _store(remote, events):
+        for position in positions:
             for name in teams:
                 if (case_id := (await remote.ended(name, position)).id) not in shown:
                     if shown and not json:
                         say()
                     shown.add(case_id)
                     await print_case(remote, case_id, json=json)
+
+
+async def _remark_on_unserved(remote: Remote, teams: list[str]) -> None:
+    """The wait outlasts any outage, so it would otherwise look like a hang."""
+    hasty = Remote(remote.backend, patience=0)
+    for team in teams:
+        try:
+            await hasty.agents(team)
+        except Unavailable:
+            note(f"stored; waiting for a daemon to serve team {team}")
 
 
 async def _store(remote: Remote, events: list[Outgoing]) -> list[int]:

@@ -3,13 +3,15 @@
 import time
 
 import msgspec
+from msgspec import Raw
 
 from caseboard_protocol.entries import Commit, Posted, Recorded
+from caseboard_protocol.messages import Message
 from caseboard_protocol.views import Case
 
 from .._client.remote import Remote
 from . import lookup
-from .bodies import compact, outline
+from .bodies import compact, outline, prose, text_in
 from .connection import LOCAL, Connection
 from .output import print_json
 from .tables import Cell, say, table
@@ -27,7 +29,7 @@ async def show(
     case
         Its id, or the start of it.
     full
-        Print every body in the timeline whole.
+        Print every body whole.
     json
         Print the whole case as JSON.
     """
@@ -47,9 +49,7 @@ async def print_case(
         for commit in commits:
             await fetch_bodies(remote, commit)
     say((case.id, "bold"), "  ", outcome(case))
-    if result := next((each for each in case.messages if each.id == case.result_id), None):
-        _heading("Result", f"{result.subject}, from {result.author}")
-        outline(msgspec.json.decode(result.body))
+    _print_lead(case, full)
     _print_outstanding(case)
     say()
     table([], [[(name, "dim"), value] for name, value in _facts(case).items() if value], None)
@@ -75,6 +75,28 @@ async def fetch_bodies(remote: Remote, commit: Commit) -> None:
 def _heading(title: str, remark: str = "") -> None:
     say()
     say((title, "bold"), "  ", (remark, "dim"))
+
+
+def _print_lead(case: Case, full: bool) -> None:
+    """The result or, until there is one, the latest report."""
+    result = next((each for each in case.messages if each.id == case.result_id), None)
+    if not (lead := result or next(filter(_is_report, reversed(case.messages)), None)):
+        return
+    _heading("Result" if result else "Latest report", f"{lead.subject}, from {lead.author}")
+    body = msgspec.json.decode(lead.body)
+    if not full and (markdown := text_in(body, "markdown")):
+        prose(markdown)
+    else:
+        outline(body)
+
+
+def _is_report(message: Message[Raw]) -> bool:
+    """The console's rule. Evidence often has a summary too, so that alone makes no report."""
+    if message.author == "event":
+        return False
+    body = msgspec.json.decode(message.body)
+    named = message.subject.rpartition(".")[2] == "report"
+    return bool(text_in(body, "markdown") or (named and text_in(body, "summary")))
 
 
 def _print_outstanding(case: Case) -> None:

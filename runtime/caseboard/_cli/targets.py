@@ -46,7 +46,8 @@ def load(targets: Iterable[str]) -> list[Target]:
         try:
             loaded += _unpack(_find(target))
         except (Exception, SystemExit) as error:
-            raise Invalid(f"cannot load {target}: {_explain(error)}") from error
+            why = _explain(error).removeprefix(f"{Path(target).expanduser()}: ")
+            raise Invalid(f"cannot load {target}: {why}") from error
     return list(dict.fromkeys(loaded))
 
 
@@ -71,6 +72,9 @@ def _existing(name: str) -> Path:
 def _installed(name: str) -> object:
     teams = entry_points(group="caseboard.teams")
     if name not in teams.names:
+        for file in (f"{name}.py", f"{name}.toml"):
+            if Path(file).is_file():
+                raise _BadTarget(f"no such team is installed; for the file, write {file}")
         known = ", ".join(sorted(teams.names)) or "none"
         raise _BadTarget(f"no such team is installed (installed: {known}); a TARGET is {_FORMS}")
     return teams[name].load()

@@ -48,6 +48,8 @@ class Team:
         variant: str | None = None,
         weight: float = 1,
     ) -> None:
+        if callable(agents):
+            raise WiringError(f"team {name}: put its agents in a list, even if there is only one")
         self.name, self.agents, self.limits = name, tuple(agents), limits
         self.lifespan, self.variant = lifespan, variant
         try:

@@ -24,6 +24,11 @@ def load_teams(path: str | os.PathLike[str]) -> list[Team]:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if "use" in table:
             return _installed(table["use"], path)
+        if not table.keys() & {"opens_on", "agents"}:
+            raise WiringError(
+                "it describes no team: give it opens_on and agents or, if it holds the settings "
+                'of an installed team, start it with a line such as use = "triage"'
+            )
         return teams_in(table, path.absolute().parent)
     except OSError as error:
         raise WiringError(f"{error.filename or path}: {error.strerror}") from None

@@ -54,9 +54,9 @@ def check(
         print_json([_described(team) for team in teams])
     else:
         print_wiring(specs)
-    for spec in specs:
-        for suspicion in suspicions(spec):
-            note(f"warning: {title(spec)}: {suspicion}")
+    for team in teams:
+        for suspicion in suspicions(team):
+            note(f"warning: {title(spec_of(team))}: {suspicion}")
     return _report(asyncio.run(check_stored(connection, grouped))) if stored else 0
 
 
@@ -74,7 +74,7 @@ def _described(team: Team) -> dict[str, Any]:
     """With every field: the stored form of a spec leaves out those at their defaults."""
     spec, fields = spec_of(team), msgspec.structs.asdict
     agents = [fields(agent) for agent in spec.agents]
-    return fields(spec) | {"agents": agents, "warnings": list(suspicions(spec))}
+    return fields(spec) | {"agents": agents, "warnings": list(suspicions(team))}
 
 
 def _report(findings: Findings) -> int:

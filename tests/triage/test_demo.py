@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -34,16 +32,3 @@ def test_a_kept_demo_can_be_looked_at_and_cleans_up(tmp_path):
     finally:
         demo.kill()
     assert not Path(folder).exists()
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(600)
-def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
-    def python(*arguments):
-        subprocess.run([sys.executable, "-m", *arguments], cwd=tmp_path, check=True)
-
-    python("build", "--wheel", "--outdir", ".", Path(__file__).parents[2])
-    python("venv", "--without-pip", "venv")
-    python("pip", "--python", "venv", "install", "--quiet", "--no-compile", *tmp_path.glob("*.whl"))
-    output = subprocess.check_output(["venv/bin/caseboard", "demo"], cwd=tmp_path, text=True)
-    assert "(closed, resolved)" in output

@@ -141,6 +141,8 @@ class Python:
             return self.spell(origin) + self.spell(list(arguments))
         if isinstance(hint, list):
             return f"[{', '.join(map(self.spell, hint))}]"
+        if hint is UnionType:  # renamed in Python 3.14
+            return "UnionType"
         if hint is None or hint is NoneType or hint is ...:
             return "..." if hint is ... else "None"
         if inspect.isclass(hint) and _is_ours(hint):

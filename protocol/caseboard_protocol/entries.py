@@ -3,16 +3,20 @@
 An entry is a fact. A case is whatever its entries add up to.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from .errors import CaseboardError
 from .messages import Blob, DeadLetter, Event, Message, Note, Reason, Step, Usage
 from .spec import TeamSpec
 
 FORMAT = 1
+
+# In the stored form only: the fields in which a message equals the one before it in its commit.
+Ditto = tuple[Literal["causes", "sources"], ...]
 
 
 class _Entry(Struct, tag=str.lower, omit_defaults=True):
@@ -66,6 +70,7 @@ class Noted(_Entry):
 class Posted(_Entry):
     message: Message[Raw]
     turn_id: str | None = None
+    ditto: Ditto = ()
 
 
 class Joined(Posted):
@@ -161,6 +166,7 @@ class Delayed(_Entry):
     message: Message[Raw]
     turn_id: str
     due: float
+    ditto: Ditto = ()
 
 
 class Asked(_Entry):
@@ -257,6 +263,7 @@ class _Versioned(Struct):
     v: int = 0
 
 
+_DITTO_FIELDS: Ditto = ("causes", "sources")
 _commits = msgspec.json.Decoder(Commit)
 
 
@@ -272,7 +279,42 @@ def decode_commit(data: bytes) -> Commit | None:
         return None
     if version > FORMAT:
         raise NewerFormat(version)
+    if commit and b'"ditto":' in data:
+        unpack(commit.entries)
     return commit
+
+
+def pack(entries: list[Entry]) -> list[Entry]:
+    """Without this, a gather of n messages that posts n more would store n * n ids."""
+    packed, before = [], None
+    for entry in entries:
+        if isinstance(entry, Posted | Delayed):
+            message = entry.message
+            same = tuple(
+                name
+                for name in _DITTO_FIELDS
+                if before
+                and len(ids := getattr(message, name)) > 1
+                and ids == getattr(before, name)
+            )
+            if same:
+                entry = replace(
+                    entry, message=replace(message, **dict.fromkeys(same, ())), ditto=same
+                )
+            before = message
+        packed.append(entry)
+    return packed
+
+
+def unpack(entries: list[Entry]) -> list[Entry]:
+    before = None
+    for entry in entries:
+        if isinstance(entry, Posted | Delayed):
+            if entry.ditto and before:
+                copied = {name: getattr(before, name) for name in entry.ditto}
+                entry.message, entry.ditto = replace(entry.message, **copied), ()
+            before = entry.message
+    return entries
 
 
 def blobs_in(commit: Commit) -> list[str]:

@@ -1,7 +1,5 @@
 """A team as the supervisor sees it: no code, only wiring and limits. Each case pins one."""
 
-import math
-
 from msgspec import Struct
 
 from .errors import Invalid
@@ -12,12 +10,16 @@ EVENT = "event"
 SUPERVISOR = "supervisor"
 DEFAULT = "default"
 
+_VAST = 1e100  # far enough below infinity that sums stay finite
 
-def check_range(name: str, value: float | None, least: float, *, whole: bool = False) -> None:
-    if value is None:
+
+def check_range(
+    name: str, value: float | None, least: float, *, whole: bool = False, optional: bool = False
+) -> None:
+    if value is None and optional:
         return
     kinds = int if whole else (int, float)
-    if isinstance(value, bool) or not isinstance(value, kinds) or not least <= value < math.inf:
+    if isinstance(value, bool) or not isinstance(value, kinds) or not least <= value <= _VAST:
         kind = "a whole number" if whole else "a finite number"
         raise Invalid(f"{name} must be {kind}, at least {least}; it is {value!r}")
 
@@ -41,19 +43,16 @@ class Limits(Struct, frozen=True, kw_only=True):
     max_daily_cost: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("max_rounds", "max_events"):
-            check_range(name, getattr(self, name), 1, whole=True)
-        for name in ("max_messages", "max_tokens", "max_daily_tokens"):
-            check_range(name, getattr(self, name), 0, whole=True)
+        for name, least in (("max_rounds", 1), ("max_events", 1), ("max_messages", 0)):
+            check_range(name, getattr(self, name), least, whole=True)
         for name in ("deadline", "max_wait"):
             check_range(name, getattr(self, name), 0.001)
-        for name in ("linger", "max_cost", "max_daily_cost", "closing_share"):
+        for name in ("linger", "closing_share"):
             check_range(name, getattr(self, name), 0)
+        for name in ("max_tokens", "max_daily_tokens", "max_cost", "max_daily_cost"):
+            check_range(name, getattr(self, name), 0, whole="tokens" in name, optional=True)
         if self.closing_share > 1:
             raise Invalid(f"closing_share must be between 0 and 1; it is {self.closing_share}")
-        for name in ("max_rounds", "max_messages", "max_events", "deadline", "linger", "max_wait"):
-            if getattr(self, name) is None:
-                raise Invalid(f"{name} cannot be None: every case must end")
 
 
 class AgentSpec(Struct, frozen=True, omit_defaults=True):
@@ -83,7 +82,7 @@ class AgentSpec(Struct, frozen=True, omit_defaults=True):
         check_range("timeout", self.timeout, 0.001)
         check_range("retries", self.retries, 0, whole=True)
         check_range("settle", self.settle, 0)
-        check_range("patience", self.patience, 0)
+        check_range("patience", self.patience, 0, optional=True)
 
 
 class TeamSpec(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -97,3 +96,4 @@ class TeamSpec(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     max_open: int = 10_000
     variant: str | None = None
     weight: float = 1
+    cited: tuple[str, ...] = ()  # besides those that its agents declare

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from .bodies import NULL
-from .errors import CaseboardError, error_for
+from .errors import CaseboardError, Invalid, error_for
 from .messages import Blob, Message, Reason, State, Usage
 from .spec import AgentSpec
 
@@ -127,11 +127,19 @@ class Page(Struct):
     last_seen: dict[str, float] = {}  # by entity, for "entities"
 
 
+def _check_usage(usage: Usage | None) -> None:
+    if usage and max(usage.tokens, usage.cost) > 1e12:
+        raise Invalid("one step cannot use more than 10^12 tokens, or as much money")
+
+
 class Begin(OfAttempt):
     """Answered with the step if it is already recorded, or with null: go ahead."""
 
     key: Label
     reserve: Usage = Usage()
+
+    def __post_init__(self) -> None:
+        _check_usage(self.reserve)
 
 
 class Record(OfAttempt):
@@ -144,12 +152,18 @@ class Record(OfAttempt):
     usage: Usage | None = None  # None costs the whole reservation
     blob: Blob | None = None  # the supervisor's to set
 
+    def __post_init__(self) -> None:
+        _check_usage(self.usage)
+
 
 class Release(OfAttempt):
     """The step raised."""
 
     key: Label
     usage: Usage | None = None
+
+    def __post_init__(self) -> None:
+        _check_usage(self.usage)
 
 
 class Recent(OfAttempt):

@@ -23,7 +23,7 @@ from ._ports import Pace, Tasks
 from ._replay.alone import run_agent
 from ._replay.testing import replay
 from ._replay.turns import Replayed
-from ._sdk.team import Team, types_of
+from ._sdk.team import Team, by_name, types_of
 
 __all__ = ["Replayed", "Simulator", "replay", "run_agent"]
 
@@ -51,6 +51,7 @@ class Simulator(Client):
 
     def __init__(self, *teams: Team, seed: int = 0, grace: float = 2) -> None:
         super().__init__()
+        by_name(teams)
         self._teams, self._grace = teams, grace
         self._typing = Typing({s: kind for team in teams for s, kind in types_of(team).items()})
         self._clock = VirtualClock(seed, _START)

@@ -1,8 +1,9 @@
 """One answer authorises one exact question, once."""
 
 import pytest
+from msgspec import Struct
 
-from caseboard import Conflict, Context, Invalid, Limits, NotFound, Team, agent
+from caseboard import Conflict, Context, Invalid, Limits, NotFound, Team, agent, subject
 from caseboard.testing import Simulator
 from tests.support.messages import Go, Ping, Pong, Question, Verdict, bodies, only_case
 
@@ -94,3 +95,21 @@ async def test_a_default_of_the_wrong_shape_fails_the_asker():
     async with Simulator(Team("t", [careless], opens_on=Go)) as sim:
         case = await sim.run("t", Go())
     assert "the default is not a valid t.verdict" in case.dead_letters[0].error
+
+
+async def test_an_answer_that_its_type_rejects_in_any_way_is_refused():
+    @subject("t.amount")
+    class Amount(Struct):
+        value: int
+
+        def __post_init__(self):
+            assert self.value >= 0, "not below zero"
+
+    @agent(asks={Question: Amount})
+    async def ask(go: Go, ctx: Context) -> None:
+        ctx.ask(Question(), default=Amount(0), timeout=60)
+
+    async with Simulator(Team("t", [ask], opens_on=Go)) as sim:
+        await sim.publish(Go())
+        with pytest.raises(Invalid, match="not below zero"):
+            await sim.answer((await sim.asks())[0].id, {"value": -1})

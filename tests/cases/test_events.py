@@ -203,3 +203,18 @@ async def test_variants_split_new_cases_by_weight_and_run_their_own_code():
     assert all(bodies(case, Done) == [Done(case.variant)] for case in cases)
     assert {case.variant for case in cases} == {"a", "b"}
     assert 75 <= sum(case.variant == "a" for case in cases) <= 105
+
+
+async def test_successors_do_not_carry_old_resolves_for_ever():
+    known = []
+
+    @agent
+    async def watch(event: Go, ctx: Context) -> None:
+        known.append(sorted(await ctx.entities()))
+
+    async with Simulator(lingering([watch], deadline=30)) as sim:
+        for n in range(4):
+            await sim.publish(Go(n, "a"), entity=f"firing {n}")
+            await sim.publish(More(n, "a"), entity=f"resolved {n}")
+            await sim.advance(31)
+    assert known[-1] == [*(f"firing {n}" for n in range(4)), "resolved 2"]

@@ -319,3 +319,64 @@ async def test_unknown_ids_are_not_found():
                     await call(ghost)
         with pytest.raises(NotFound):
             await sim.redrive(case.messages[0].id)
+
+
+class Unprintable(Exception):
+    def __str__(self):
+        raise RuntimeError
+
+
+class Seconds(float):
+    pass
+
+
+def raising(error):
+    def slip(ctx):
+        raise error
+
+    return slip
+
+
+SLIPS = {
+    "a header as after": (raising(TryAgain(after="30")), "failed"),
+    "None as after": (raising(TryAgain(after=None)), "failed"),
+    "an unprintable error": (raising(Unprintable()), "failed"),
+    "a BaseException": (raising(GeneratorExit()), "failed"),
+    "a type as subject": (lambda ctx: ctx.post({}, subject=Done), "failed"),
+    "a surrogate as once": (lambda ctx: ctx.post(Done(), once="\ud800"), "failed"),
+    "a float subclass": (lambda ctx: ctx.post(Done(), delay=Seconds(1)), "resolved"),
+}
+
+
+@pytest.mark.parametrize("name", SLIPS)
+async def test_a_handlers_slip_is_its_own_turns_trouble_and_not_the_daemons(name):
+    slip, reason = SLIPS[name]
+
+    @agent(posts=Done)
+    async def slips(go: Go, ctx: Context) -> None:
+        slip(ctx)
+
+    case = await run(slips)
+    assert case.reason == reason
+    assert not any("timed out" in letter.error for letter in case.dead_letters)
+
+
+async def test_a_redrive_that_its_case_cuts_short_is_a_dead_letter_again():
+    @agent(retries=0, concurrency=1)
+    async def work(go: Go, ctx: Context) -> Done:
+        if go.n:
+            await anyio.sleep_forever()
+        assert ctx.attempt > 1
+        return Done()
+
+    async with Simulator(team_of(work, linger=600), grace=0) as sim:
+        await sim.publish(Go(0))
+        (first,) = await sim.dead_letters()
+        await sim.publish(Go(1))  # it takes the only slot
+        await sim.redrive(first.id)
+        await sim.cancel(first.case_id)
+        (second,) = await sim.dead_letters()
+        assert "ended as cancelled before the redrive" in second.error
+        child = await sim.redrive(second.id)
+        await sim.advance(61)
+        assert (await sim.case(child)).reason == "resolved"

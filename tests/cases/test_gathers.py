@@ -222,3 +222,15 @@ async def test_a_debate_on_one_subject_converges_when_nobody_has_anything_new(si
         case = await sim.run("t", Go())
     assert case.reason == "converged"
     assert max(message.round for message in case.messages) <= 3
+
+
+async def test_a_wrap_up_gets_the_batch_of_its_turn_that_closing_voided():
+    @agent
+    async def collect(seen: list[Go | Closing]) -> Done:
+        if len(seen) == 1 and isinstance(seen[0], Go):
+            raise TryAgain(after=100)
+        return Done(" ".join(type(each).__name__ for each in seen))
+
+    team = Team("t", [collect], opens_on=Go, ends_on=Done, limits=Limits(deadline=10))
+    async with Simulator(team) as sim:
+        assert (await sim.run("t", Go())).result == Done("Go Closing")

@@ -159,3 +159,27 @@ async def test_watch_follows_a_case_to_its_end():
             seen.append(message.body)
             await sim.advance(5)
     assert seen == [Go(), Done()]
+
+
+async def test_an_outsized_event_does_not_spoil_recent_for_the_others():
+    deep = []
+    for _ in range(63):
+        deep = [deep]
+
+    @agent
+    async def look(go: Go, ctx: Context) -> Done:
+        return Done(str([m.body for m in await ctx.recent("noise", within=60)]))
+
+    async with Simulator(Team("t", [look], opens_on=Go, ends_on=Done)) as sim:
+        for body in (1, deep, "x" * 9 * 2**20, 2):
+            await sim.publish("noise", body)
+        assert (await sim.run("t", Go())).result == Done("[1, 2]")
+
+
+async def test_a_cited_type_needs_sources_even_when_it_is_posted_by_its_subject():
+    @agent(posts="t.claim", retries=0)
+    async def claim(go: Go) -> dict:
+        return {}
+
+    async with Simulator(Team("t", [claim], opens_on=Go, ends_on=Claim)) as sim:
+        assert "must cite" in (await sim.run("t", Go())).dead_letters[0].error

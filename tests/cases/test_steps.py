@@ -2,6 +2,8 @@
 
 import asyncio
 from datetime import date
+from pathlib import Path
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -161,3 +163,35 @@ async def test_the_daily_cap_spans_cases_and_restarts_and_begins_again_at_midnig
         assert len(calls) == 5
         await sim.advance(24 * 3600)
         assert (await sim.run("t", Go(5))).reason == "quiescent"
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [lambda n: {n: "x"}, lambda n: SimpleNamespace(n=n), lambda n: Path(str(n)), lambda n: {n, 9}],
+    ids=["number keys", "an object with a value", "a path", "a set"],
+)
+async def test_a_record_is_not_reused_for_other_arguments(argument):
+    @agent
+    async def worker(go: Go, ctx: Context) -> Done:
+        value = await ctx.step("echo", lambda _: ctx.attempt, argument(min(ctx.attempt, 2)))
+        assert ctx.attempt == 3
+        return Done(str(value))
+
+    assert (await run(worker)).result == Done("2")
+
+
+async def test_a_cancelled_step_does_not_make_the_next_one_wait_for_its_reservation():
+    @agent
+    async def impatient(go: Go, ctx: Context) -> Done:
+        with anyio.move_on_after(0.05):
+            await ctx.step("slow", anyio.sleep_forever, reserve=Usage(600))
+        await ctx.step("fallback", lambda: None, reserve=Usage(600))
+        return Done()
+
+    case = await run(impatient, max_tokens=1000)
+    assert (case.reason, case.turns[0].attempts) == ("budget", 1)
+
+
+async def test_an_absurd_usage_fails_its_turn():
+    case = await run(split, spender([], uses=10**50), n=1)
+    assert "more than 10^12" in case.dead_letters[0].error

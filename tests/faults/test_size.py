@@ -7,6 +7,7 @@ import nats
 import pytest
 
 from caseboard import Context, Limits, Team, agent, work
+from caseboard.testing import Simulator
 from tests.faults.support import jetstream
 from tests.support.daemon import daemon
 from tests.support.messages import Done, Go, More, Ping, Pong
@@ -85,3 +86,21 @@ async def test_a_5_mib_body_travels_as_an_event_a_step_a_read_and_a_result():
             objects = await other.jetstream().object_store("cb_BLOBS")
             sizes = [len((await objects.get(each.name)).data) for each in await objects.list()]
         assert len(sizes) >= 3 and min(sizes) > 5 * 2**20
+
+
+async def test_many_posts_that_share_many_causes_and_sources_store_them_once():
+    @agent
+    async def spray(pings: list[Ping], ctx: Context) -> list[Pong]:
+        for ping in pings:
+            await ctx.step("echo", echo, ping)
+        return [Pong(ping.n) for ping in pings]
+
+    async with Simulator(Team("t", [split, spray], opens_on=Go, limits=ROOMY)) as sim:
+        sizes = []
+        for width in (20, 200):
+            case = await sim.run("t", Go(width))
+            last = (await sim.case(case.id)).messages[-1]
+            assert len(last.causes) == len(last.sources) == width
+            streams = sim._cluster.board, sim._cluster.objects
+            sizes.append(sum(len(r.data) for s in streams for r in s.records.values()) - sum(sizes))
+    assert sizes[1] / sizes[0] < 12

@@ -45,6 +45,11 @@ async def test_a_plain_publish_is_an_event_and_a_bad_one_a_dead_letter(world):
             b"null",
             {"Caseboard-Blob": '{"name":">","size":1,"digest":""}'},
         ),
+        "recursion": (
+            "t.go",
+            b'[{"subject":"a","body":' + b"[" * 100_000,
+            {"Caseboard-Batch": "1"},
+        ),
         "bad Caseboard header": ("t.go", b"7", {"Caseboard-Batch": "1"}),
     }
     for subject, data, headers in bad.values():
@@ -125,3 +130,11 @@ async def test_a_newer_format_is_refused_with_a_clear_message(tmp_path):
             await newer.request("cb.state.format", b"2")
         with pytest.raises(CaseboardError, match=r"format 2.*upgrade caseboard"):
             await serve(TEAM, nats=server.url, data=tmp_path, listen="127.0.0.1:0")
+
+
+async def test_the_largest_message_that_a_server_allows_does_not_stop_the_feed():
+    with NatsServer(config="max_payload: 12MB") as server:
+        async with daemon(TEAM, nats=server.url) as d, await nats.connect(server.url) as stranger:
+            await stranger.request("cb.events.t.other", b" " * 11 * 2**20, 30)
+            await d.client.publish(Go(key="a"))
+            assert (await d.client.run("t", More(key="a"))).reason == "resolved"

@@ -65,6 +65,11 @@ async def generator(go: Go) -> Ping:
         ([], {"opens_on": "a..b"}, "bad subject"),
         ([], {"key": "kye"}, r"the key 'kye' is not a field.*\(n, key\)"),
         ([], {"max_open": 0}, "max_open must be"),
+        ([], {"max_open": None}, "max_open must be"),
+        ([agent(fine, timeout=None)], {}, "timeout must be"),
+        ([agent(fine, retries=None)], {}, "retries must be"),
+        ([agent(fine, concurrency=None)], {}, "concurrency must be"),
+        ([], {"limits": Limits(converge=0)}, "wrong type.*converge"),
     ],
 )
 def test_a_mistake_names_its_fix(agents, options, message):

@@ -118,8 +118,14 @@ def _opening(lane: Lane, event: Event, spec: TeamSpec, now: float) -> Opened:
     if before:
         opened.previous = before.id
         if before.cut_short:
-            opened.inherited = list(before.entities.values())
-            opened.last_seen = {name: times[-1] for name, times in before.sightings.items()}
+            opened.last_seen = {
+                name: seen
+                for name, last in before.entities.items()
+                # A resolve that was not heard again for a whole case would pile up for ever.
+                if (seen := before.sightings[name][-1]) >= before.opened_at
+                or matches(spec.opens_on, last.subject)
+            }
+            opened.inherited = [before.entities[name] for name in opened.last_seen]
     return opened
 
 

@@ -79,6 +79,8 @@ def _ending(case: CaseLog, entry: e.Ending, at: float) -> None:
     for turn in case.turns.values():
         if turn.state in ("waiting", "backoff"):
             _move(case, turn, "voided", at)
+            if turn.agent.gathers:  # it has not seen them after all, and may yet wrap up
+                case.unseen.setdefault(turn.agent.name, Batch(at, at)).ids[:0] = turn.inputs
 
 
 def _concluded(case: CaseLog, entry: e.Concluded, at: float) -> None:
@@ -234,6 +236,7 @@ def _scheduled(case: CaseLog, entry: e.Scheduled, at: float) -> None:
         state="voided",
     )
     if case.redrives and case.redrives.turn_id == turn.id:
+        case.redriving[turn.id] = turn
         turn.steps = {step.key: step for step in case.steps.values() if step.turn_id == turn.id}
     if agent.gathers:
         case.unseen.pop(agent.name, None)
@@ -277,6 +280,7 @@ def _resumed(case: CaseLog, entry: e.Resumed, at: float) -> None:
     turn = case.turns[entry.turn_id]
     if entry.redrives:
         turn.last_attempt = turn.attempt + 1
+        case.redriving[turn.id] = turn
         case.letters[entry.redrives] = replace(case.letters[entry.redrives], redriven=case.id)
         case.unhandled.discard(entry.redrives)
     _move(case, turn, "waiting", at)
@@ -312,6 +316,8 @@ def _move(case: CaseLog, turn: TurnLog, state: TurnState, at: float) -> None:
         if not case.open_turns[agent]:
             del case.open_turns[agent]
         turn.ended_at = at if change < 0 else None
+    if state in ("finished", "dead"):
+        case.redriving.pop(turn.id, None)
     turn.state = state
 
 

@@ -44,6 +44,10 @@ def progress(case: CaseLog, now: float) -> Rule[None]:
     if case.state != "closing" or case.open_turns:
         return
     assert case.reason
+    for turn in list(case.redriving.values()):  # voided, and its old letter is spent
+        yield from dead_letter(
+            case, turn, f"the case ended as {case.reason} before the redrive did", now
+        )
     if case.wiring.wraps_up and not case.wrapped_up:
         body = Raw(msgspec.json.encode(Closing(case.reason, case.result_id)))
         message = compose(case, CLOSING, SUPERVISOR, body, now)

@@ -1,6 +1,7 @@
 """What a turn may see: the board as of its first start, within its agent's `reads`."""
 
 from bisect import bisect_right
+from functools import cached_property
 from heapq import merge
 from itertools import takewhile
 
@@ -45,18 +46,31 @@ def may_read(turn: TurnLog, subject: str) -> bool:
     return turn.agent.reads is None or matches(turn.agent.reads, subject)
 
 
-def citable(case: CaseLog, turn: TurnLog, source: str) -> bool:
-    if (place := case.places.get(source)) is not None:
-        readable = place < turn.snapshot and may_read(turn, case.board[place].subject)
-        return readable or source in turn.inputs
-    step = case.steps[source]
-    if step.turn_id == turn.id:
-        return True
-    if turn.agent.reads is None and step.at <= (turn.started_at or 0):
-        return True
-    # Otherwise it can know another turn's step only from a message that cites it.
-    known = [*map(case.message, turn.inputs), *_board(case, turn, None)]
-    return any(source in message.sources for message in known)
+class Citable:
+    """Of the case's messages and steps, those that a turn may cite."""
+
+    def __init__(self, case: CaseLog, turn: TurnLog) -> None:
+        self._case, self._turn = case, turn
+
+    def __contains__(self, source: str) -> bool:
+        case, turn = self._case, self._turn
+        if (place := case.places.get(source)) is not None:
+            readable = place < turn.snapshot and may_read(turn, case.board[place].subject)
+            return readable or source in self._inputs
+        step = case.steps[source]
+        sees_it = turn.agent.reads is None and step.at <= (turn.started_at or 0)
+        return step.turn_id == turn.id or sees_it or source in self._heard_of
+
+    @cached_property
+    def _inputs(self) -> set[str]:
+        return set(self._turn.inputs)
+
+    @cached_property
+    def _heard_of(self) -> set[str]:
+        """It can know another turn's step from a message that cites it."""
+        case, turn = self._case, self._turn
+        known = [*map(case.message, turn.inputs), *_board(case, turn, None)]
+        return {source for message in known for source in message.sources}
 
 
 def _select(case: CaseLog, turn: TurnLog, request: Read) -> list[Message[Raw]]:

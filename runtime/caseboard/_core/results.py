@@ -18,7 +18,7 @@ from caseboard_protocol.subjects import check_subject, matches
 from caseboard_protocol.wire import OfAttempt, Post, Result
 
 from .failures import dead_letter, retry
-from .reading import citable
+from .reading import Citable
 from .routing import compose, route
 from .state import CaseLog, Lane, Rule, TurnLog
 
@@ -41,6 +41,8 @@ def finish(case: CaseLog, turn: TurnLog, result: Result, now: float) -> Rule[Non
         yield from dead_letter(case, turn, error, now)
         return
     posts, once = _first_per_key(case, result.posts)
+    # One tuple each for all the posts: a gather of thousands may post thousands.
+    causes, steps = tuple(turn.inputs), tuple(step.id for step in turn.steps.values())
     if error := _badly_cited(case, turn, posts):
         yield from retry(case, turn, error, now)
         return
@@ -53,7 +55,7 @@ def finish(case: CaseLog, turn: TurnLog, result: Result, now: float) -> Rule[Non
     yield Finished(turn.id, once)
     messages = []
     for post in posts:
-        if message := (yield from _post(case, turn, post, now)):
+        if message := (yield from _post(case, turn, post, now, causes, steps)):
             messages.append(message)
     if not turn.wraps_up:
         yield from route(case, messages, turn)
@@ -63,7 +65,14 @@ def finish(case: CaseLog, turn: TurnLog, result: Result, now: float) -> Rule[Non
             yield Concluded(message.id)
 
 
-def _post(case: CaseLog, turn: TurnLog, post: Post, now: float) -> Rule[Message[Raw] | None]:
+def _post(
+    case: CaseLog,
+    turn: TurnLog,
+    post: Post,
+    now: float,
+    causes: tuple[str, ...],
+    steps: tuple[str, ...],
+) -> Rule[Message[Raw] | None]:
     message = compose(
         case,
         post.subject,
@@ -71,8 +80,8 @@ def _post(case: CaseLog, turn: TurnLog, post: Post, now: float) -> Rule[Message[
         post.body,
         now,
         round=turn.round,
-        causes=turn.inputs,
-        sources=_sources(turn, post),
+        causes=causes,
+        sources=steps if post.sources is None else tuple(dict.fromkeys(post.sources)),
         blob=post.blob,
     )
     if post.delay and not post.ask:
@@ -122,20 +131,15 @@ def _first_per_key(case: CaseLog, posts: list[Post]) -> tuple[list[Post], list[s
     return kept, list(keys)
 
 
-def _sources(turn: TurnLog, post: Post) -> list[str]:
-    if post.sources is None:
-        return [step.id for step in turn.steps.values()]
-    return list(dict.fromkeys(post.sources))
-
-
 def _badly_cited(case: CaseLog, turn: TurnLog, posts: list[Post]) -> str | None:
+    citable = Citable(case, turn)
     for post in posts:
-        sources = _sources(turn, post)
-        if not sources and matches(case.wiring.cited, post.subject):
+        cites = turn.steps if post.sources is None else post.sources
+        if not cites and matches(case.wiring.cited, post.subject):
             return f"{post.subject!r} must cite at least one source"
-        for source in sources:
+        for source in post.sources or ():
             if source not in case.places and source not in case.steps:
                 return f"the source {source[:120]!r} is not a message or step of this case"
-            if not citable(case, turn, source):
+            if source not in citable:
                 return f"the source {source!r} is one that {turn.agent.name} may not read"
     return None

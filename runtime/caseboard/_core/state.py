@@ -108,6 +108,7 @@ class CaseLog:
         self.gathered: dict[str, int] = {}  # each gatherer's latest turn, by number
         self.skipped: set[str] = set()  # agents whose latest turn was not started
         self.letters: dict[str, DeadLetter] = {}
+        self.redriving: dict[str, TurnLog] = {}  # until they finish or die again
         self.unhandled: set[str] = set()
 
         self.timers: dict[str, Delayed] = {}

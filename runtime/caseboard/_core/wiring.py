@@ -17,7 +17,7 @@ class Wiring:
         self.spec = spec
         self.agents = {agent.name: agent for agent in spec.agents}
         self.gatherers = [agent for agent in spec.agents if agent.gathers]
-        self.cited = tuple(subject for agent in spec.agents for subject in agent.cited)
+        self.cited = (*spec.cited, *(each for agent in spec.agents for each in agent.cited))
         self.answers = {answer for agent in spec.agents for _, answer in agent.asks}
         self.subscribers = lru_cache(maxsize=1024)(self._subscribers)
         self.wraps_up = bool(self.subscribers(CLOSING))

@@ -6,19 +6,33 @@ from typing import Any
 
 import anyio
 
+Started = Callable[[], Awaitable[object]]
 
-async def run_until_cancelled(
-    service: Callable[[asyncio.Event], Coroutine[Any, Any, None]],
-) -> None:
-    """The service gets a task of its own, so nothing that its drain needs is cancelled with us."""
-    stop = asyncio.Event()
-    running = asyncio.create_task(service(stop))
+
+async def run_until_cancelled(service: Callable[[Started], Coroutine[Any, Any, None]]) -> None:
+    """Once it is ready the service calls its argument, which gives the wait for the order to stop.
+
+    It has a task of its own, so nothing that its drain needs is cancelled with us. Before it is
+    ready it has nothing to drain, and is simply cancelled.
+    """
+    stop, ready = asyncio.Event(), False
+
+    def started() -> Awaitable[object]:
+        nonlocal ready
+        ready = True
+        return stop.wait()
+
+    running = asyncio.create_task(service(started))
     try:
         await asyncio.wait([running])
     finally:
         stop.set()
+        if not ready:
+            running.cancel()
         with anyio.CancelScope(shield=True):
-            await running
+            await asyncio.wait([running])
+        if not running.cancelled():
+            running.result()
 
 
 async def first_of(*waits: Awaitable[object]) -> None:

@@ -1,6 +1,5 @@
 """`serve`: the daemon."""
 
-import asyncio
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from .._telemetry.metrics import Metrics
 from .._telemetry.tracing import Tracing
 from .._worker import process_name
 from .indexer import Indexer
-from .lifetime import first_of, run_until_cancelled
+from .lifetime import Started, first_of, run_until_cancelled
 from .logs import CaseLogger
 from .node import Node
 
@@ -83,7 +82,7 @@ async def serve(
     host, port = parse_address(listen)
     access.check_address(host)
 
-    async def daemon(stop: asyncio.Event) -> None:
+    async def daemon(started: Started) -> None:
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             counts, tracing = Counts(), await enter(Tracing())
@@ -105,12 +104,11 @@ async def serve(
             node.tasks.spawn(indexer.run())
             metrics = Metrics(backend, access, counts, node.candidates, map(spec_of, teams))
             app = create_app(Remote(backend, _GATEWAY_PATIENCE), access, senders, metrics.routes())
-            await first_of(indexer.ready.wait(), stop.wait(), node.failure())
+            await first_of(indexer.ready.wait(), node.failure())
             async with serving(app, listener):
-                if not stop.is_set():
-                    log.info("ready", url=url_of(listener), nats=options.shown, teams=names)
-                    task_status.started(Serving(url_of(listener), url))
-                await first_of(stop.wait(), node.failure())
+                log.info("ready", url=url_of(listener), nats=options.shown, teams=names)
+                task_status.started(Serving(url_of(listener), url))
+                await first_of(started(), node.failure())
                 log.info("draining")
             await node.drain(drain)
         log.info("stopped")

@@ -1,6 +1,5 @@
 """`work`: agents in a process of their own."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from .._sdk.errors import WiringError
 from .._sdk.team import Team, by_name
 from .._telemetry.tracing import Tracing
 from .._worker import Worker, process_name
-from .lifetime import first_of, run_until_cancelled
+from .lifetime import Started, first_of, run_until_cancelled
 
 log = structlog.get_logger("caseboard")
 
@@ -55,20 +54,18 @@ async def work(
         contract_of(agent)
     options = NatsOptions(nats or default_url(), prefix, credentials, tls_ca, tls_cert, tls_key)
 
-    async def process(stop: asyncio.Event) -> None:
+    async def process(started: Started) -> None:
         async with (
             Tracing() as tracing,
             connect(options) as backend,
             Worker.open(backend, process_name(), teams, plug_ins) as worker,
         ):
             tracing.start()
-            await first_of(stop.wait(), worker.register())
-            if stop.is_set():
-                return
+            await worker.register()
             worker.start()
             log.info("ready", agents=[f"{s.team}.{s.agent.name}" for s in worker.stations])
             task_status.started()
-            await first_of(stop.wait(), worker.tasks.failure())
+            await first_of(started(), worker.tasks.failure())
             log.info("draining")
             await worker.drain(drain)
         log.info("stopped")

@@ -72,6 +72,7 @@ class Connection:
         user = [options.user] if re.fullmatch(r"[\w-]+", options.user or "") else []
         self.inbox = ".".join(["_INBOX", *map(str, user), secrets.token_hex(8)])
         self.version: tuple[int, ...] = ()
+        self.max_payload = 0
         self._client: Client | None = None
         self._lost = asyncio.Event()
         self._servers = options.servers
@@ -225,7 +226,7 @@ class Connection:
             raise Unavailable(f"cannot connect to NATS at {self.options.shown}: {cause}") from None
         version = client.connected_server_version
         self.version = (version.major, version.minor, version.patch)
-        self._client = client
+        self._client, self.max_payload = client, client.max_payload
         self._lost.clear()
 
     def _drop(self) -> None:

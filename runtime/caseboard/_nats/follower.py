@@ -21,9 +21,6 @@ from .connection import Connection, status_of
 _BATCH, _BATCH_BYTES = 1024, 8 * 1024 * 1024
 _PULL_SECONDS = 2
 _NANO = 10**9
-_PULL = msgspec.json.encode(
-    {"batch": _BATCH, "max_bytes": _BATCH_BYTES, "expires": _PULL_SECONDS * _NANO}
-)
 _PULL_ENDINGS = ("408", "MaxBytes", "Batch Completed")
 _PAUSE = 0.2
 
@@ -55,6 +52,11 @@ async def _consume(
     }
     request = {"stream_name": stream, "config": config}
     consumer = await api.call(connection, f"CONSUMER.CREATE.{stream}", request)
+    # A pull must have room for the largest message, or it could never get past one.
+    room = _BATCH_BYTES + connection.max_payload
+    terms = msgspec.json.encode(
+        {"batch": _BATCH, "max_bytes": room, "expires": _PULL_SECONDS * _NANO}
+    )
     inbox = _Inbox(connection)
     unsubscribe = await connection.subscribe(inbox.subject, inbox.put)
     try:
@@ -62,7 +64,7 @@ async def _consume(
         while True:
             if not remaining:
                 pull = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}"
-                connection.publish(pull, _PULL, inbox.subject)
+                connection.publish(pull, terms, inbox.subject)
                 remaining = _BATCH
             if not more:
                 yield []

@@ -59,10 +59,11 @@ class SystemClock(Clock):
     now = staticmethod(time.time)
 
     def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._slots: dict[int, dict[_SharedAlarm, Callable[[], object]]] = {}
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Alarm:
-        loop = asyncio.get_running_loop()
+        loop = self._loop
         if not _SHARED_FROM <= seconds <= _SHARED_UP_TO:
             return loop.call_later(seconds, callback)
         number = int((loop.time() + seconds) / _SLOT) + 1

@@ -46,7 +46,7 @@ class Outbox:
             subject = (
                 subject or subject_of(type(body)) or self._only(self._contract.spec.posts, body)
             )
-            self._add(wire.Post(subject, encode(body), _ids(sources), delay, _key(once)))
+            self._add(wire.Post(subject, encode(body), _ids(sources), float(delay), _key(once)))
         except Invalid as error:
             raise PermanentError(str(error)) from None
 
@@ -70,7 +70,7 @@ class Outbox:
                 msgspec.json.decode(fallback, type=kind)
             except msgspec.ValidationError as error:
                 raise Invalid(f"the default is not a valid {asks[subject]}: {error}") from None
-            ask = wire.Question(fallback, timeout, msgspec.json.schema(kind))
+            ask = wire.Question(fallback, float(timeout), msgspec.json.schema(kind))
             self._add(wire.Post(subject, encode(question), _ids(sources), 0, _key(once), ask))
         except Invalid as error:
             raise PermanentError(str(error)) from None

@@ -1,7 +1,9 @@
 """Running a step once: find its record, or reserve, run and record."""
 
+import asyncio
 import inspect
 import math
+import os
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
@@ -47,6 +49,7 @@ class Steps:
         self._attempt = start.case_id, start.turn_id, start.attempt
         self._link = link
         self._occurrences: Counter[str] = Counter()
+        self._cancelled: list[str] = []  # steps that still hold their reservations
 
     async def run(
         self,
@@ -62,6 +65,8 @@ class Steps:
         key = self._key(name, function, args)
         with spans.current.step(name) as on_record:
             found: Step[Raw] | None = None
+            while reserve and self._cancelled:  # or this step would wait for them in vain
+                await self._link(wire.Release(*self._attempt, self._cancelled.pop()))
             if reserve or self._may_have_records:
                 begun = await self._link(wire.Begin(*self._attempt, key, reserve or Usage()))
                 found = msgspec.json.decode(begun, type=Step[Raw] | None)
@@ -94,6 +99,9 @@ class Steps:
                 result = encode(value)
             except Invalid as error:
                 raise PermanentError(f"step {name}: {error}", usage=used) from None
+        except asyncio.CancelledError:
+            self._cancelled.append(key)
+            raise
         except Exception as error:
             if reserve:
                 known = error.usage if isinstance(error, PermanentError | TryAgain) else None
@@ -113,13 +121,23 @@ class Steps:
 
 def _fingerprint(argument: Any) -> bytes:
     """What is not data, such as a connection pool, counts only by its type."""
-
-    def by_type(value: object) -> str:
-        return str(value) if hasattr(value, "__fspath__") else type(value).__qualname__
-
     with suppress(TypeError, ValueError, RecursionError):
-        return msgspec.json.encode(argument, enc_hook=by_type, order="deterministic") + b"\n"
-    return f"{by_type(argument)}\n".encode()
+        return msgspec.json.encode(argument, enc_hook=_as_data, order="deterministic") + b"\n"
+    with suppress(TypeError, ValueError, RecursionError):  # keys that cannot be sorted as text
+        return ascii(msgspec.to_builtins(argument, enc_hook=_as_data)).encode() + b"\n"
+    return f"{type(argument).__qualname__}\n".encode()
+
+
+def _as_data(value: Any) -> object:
+    """Data compares by value. Anything else may change between attempts and still be the same."""
+    kind: Any = type(value)
+    if isinstance(value, os.PathLike | str | int | float):
+        return str(value)
+    if hasattr(kind, "tolist"):
+        return value.tolist()
+    if kind.__eq__ is not object.__eq__ and hasattr(value, "__dict__"):
+        return {name: field for name, field in vars(value).items() if not name.startswith("_")}
+    return kind.__qualname__
 
 
 def _return_type(function: Callable[..., Any]) -> Any:

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from caseboard_protocol.errors import Invalid
 from caseboard_protocol.spec import Limits, TeamSpec, check_range
@@ -13,7 +14,7 @@ from caseboard_protocol.subjects import CLOSING, DEAD_LETTER, RESERVED, check_na
 
 from .agent import Agent, AnyAgent, contract_of
 from .errors import WiringError
-from .subjects import Topics, patterns_of, types_in
+from .subjects import Topics, is_cited, patterns_of, subject_of, types_in
 
 Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
 
@@ -81,6 +82,8 @@ class Team:
             for contract in contracts:
                 self._types = {**contract.inputs, **self._types, **contract.answers}
                 self._types |= contract.outputs
+            cited = (s for s, kind in self._types.items() if subject_of(kind) and is_cited(kind))
+            self._spec = _as_stored(replace(self._spec, cited=tuple(cited)))
             _check_wiring(self._spec, patterns_of(external))
             _check_key(self._spec, [self._types.get(each) for each in self._spec.opens_on])
         except Invalid as error:
@@ -117,6 +120,14 @@ def by_name(teams: Iterable[Team]) -> dict[str, list[Team]]:
         if not any(spec.weight for spec in specs):
             raise WiringError(f"team {name} needs a variant with a weight above 0")
     return grouped
+
+
+def _as_stored(spec: TeamSpec) -> TeamSpec:
+    """A spec that could not be read back would make its cases unreadable."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(spec), type=TeamSpec)
+    except (TypeError, UnicodeError, msgspec.MsgspecError) as error:
+        raise WiringError(f"a setting has the wrong type: {error}") from None
 
 
 def _check_wiring(spec: TeamSpec, external: tuple[str, ...]) -> None:

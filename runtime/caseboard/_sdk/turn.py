@@ -1,6 +1,7 @@
 """One attempt: from a start to its result or failure."""
 
 import asyncio
+from contextlib import suppress
 from traceback import format_exception
 from typing import Any
 
@@ -42,7 +43,9 @@ async def run_turn(
     try:
         with spans.current.turn(start, seat.agent.name):
             return await handle(seat, ctx)
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # whatever one handler does, the others go on
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError from None
         return _failure(ctx, error)
@@ -71,7 +74,9 @@ def _failure(ctx: Context, raised: BaseException) -> wire.Failure:
     leaves = _leaves(raised)
     decisive = (e for e in leaves if isinstance(e, PermanentError | BudgetExceeded))
     error = next(decisive, leaves[0])
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")[:_MAX_ERROR]
+    text = type(error).__name__
+    with suppress(Exception):  # even its `__str__` may raise
+        text = f"{text}: {error}".removesuffix(": ")[:_MAX_ERROR]
     # A lone surrogate in the text would otherwise make the report itself fail.
     failure = wire.Failure(*ctx._attempt, text.encode(errors="replace").decode())
     if isinstance(error, PermanentError):
@@ -79,7 +84,8 @@ def _failure(ctx: Context, raised: BaseException) -> wire.Failure:
     elif isinstance(error, BudgetExceeded):
         failure.kind = "budget"
     elif isinstance(error, TryAgain):
-        failure.after = min(max(error.after, 0), 1e9)
+        with suppress(TypeError, ValueError):  # it may be a Retry-After header, as it came
+            failure.after = max(0, min(float(error.after), 1e9))
     elif not isinstance(error, Conflict):
         # As text: structlog's default rendering would print local variables, secrets included.
         ctx.log.warning("the handler raised", exception="".join(format_exception(raised)))

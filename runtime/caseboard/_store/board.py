@@ -8,7 +8,7 @@ import structlog
 from msgspec.structs import replace
 
 from caseboard_protocol.bodies import FRAME_BYTES
-from caseboard_protocol.entries import Commit, Entry, decode_commit
+from caseboard_protocol.entries import Commit, Entry, decode_commit, pack, unpack
 from caseboard_protocol.errors import NotFound
 from caseboard_protocol.ids import CaseRef, locate
 from caseboard_protocol.messages import Event
@@ -22,6 +22,8 @@ from .scan import scan
 
 log = structlog.get_logger("caseboard")
 
+_FEW = 6  # entries, in which there is nothing worth packing
+
 
 class Board:
     def __init__(self, backend: Backend) -> None:
@@ -30,9 +32,12 @@ class Board:
 
     async def append(self, lane: Lane, chain: Chain, commit: Commit) -> None:
         """Store a commit if nobody else has written to the lane since we read it; else `Stale`."""
-        data = msgspec.json.encode(commit)
+        stored = (
+            replace(commit, entries=pack(commit.entries)) if len(commit.entries) > _FEW else commit
+        )
+        data = msgspec.json.encode(stored)
         if len(data) > FRAME_BYTES:
-            commit.spilled = await self.blobs.put(msgspec.json.encode(commit.entries), "case")
+            commit.spilled = await self.blobs.put(msgspec.json.encode(stored.entries), "case")
             data = msgspec.json.encode(replace(commit, entries=[]))
         subject = self._names.lane(lane.team, lane.id)
         chain.extend(await self._log.append(subject, data, expect=chain.last), commit)
@@ -105,7 +110,7 @@ class Board:
             return None
         if commit.spilled:
             spilled = await self.blobs.get(commit.spilled)
-            commit.entries = msgspec.json.decode(spilled, type=list[Entry])
+            commit.entries = unpack(msgspec.json.decode(spilled, type=list[Entry]))
         return commit
 
     async def _commits(

@@ -92,7 +92,7 @@ class Events:
         subject = record.subject.removeprefix(self._prefix)
         try:
             sent = _unpack(subject, record.data, record.headers)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             sent = [Outgoing(subject, Raw(record.data), error=f"bad Caseboard header: {error}")]
         first = record.seq * MAX_BATCH
         return [await self._read(each, first + index, record) for index, each in enumerate(sent)]
@@ -109,8 +109,10 @@ class Events:
         except (Invalid, NotFound) as error:
             return Incoming(rejection(sent, position, str(error)), bodies.NULL, record.at)
         whole = Raw(bodies.without_bom(bytes(sent.body)))
-        body, blob = (bodies.NULL, sent.blob) if sent.blob else await self._blobs.spill(whole)
-        event = Event(position, sent.subject, body, blob, sent.id, sent.entity, sent.traceparent)
+        body = bodies.NULL if sent.blob else whole
+        event = Event(
+            position, sent.subject, body, sent.blob, sent.id, sent.entity, sent.traceparent
+        )
         return Incoming(event, whole, record.at)
 
     def _append(self, group: list[Outgoing]) -> "asyncio.Future[int]":

@@ -14,8 +14,8 @@ def check_answer(ask: Asked, body: Raw, kind: Any | None) -> None:
     try:
         value = msgspec.json.decode(body, type=Any if kind is None else kind)
         problem = _against_schema(ask.schema, value) if kind is None else None
-    except msgspec.ValidationError as error:
-        problem = str(error)
+    except Exception as error:  # the type's own checks may raise anything
+        problem = str(error) or type(error).__name__
     if problem:
         raise Invalid(f"that is not a valid {ask.answer}: {problem[:500]}")
 

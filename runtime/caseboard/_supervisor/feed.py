@@ -89,9 +89,11 @@ class Feed:
             event = incoming.event
             if any(event.subject in wiring_of(v).answers for v in self._shared.world.variants):
                 error = f"{subject!r} is an answer's subject, which no event may use"
-                event = rejection(Outgoing(subject, event.body, event.id), event.position, error)
+                event = rejection(Outgoing(subject, incoming.body, event.id), event.position, error)
             elif not event.error:
                 event.key = key_of(spec.key, incoming.body)
+                if not event.blob:
+                    event.body, event.blob = await self._shared.board.blobs.spill(event.body)
             events.append(event)
         return events
 

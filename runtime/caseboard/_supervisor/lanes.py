@@ -1,6 +1,7 @@
 """The lanes in memory, and the roster that lets the next supervisor find them."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -14,8 +15,9 @@ from caseboard_protocol.ids import locate
 from caseboard_protocol.state import Roster
 
 from .._core.draft import Draft
-from .._core.state import NOTHING, CaseLog
+from .._core.state import NOTHING, CaseLog, Lane
 from .._ports import insist
+from .._store.chain import Chain
 from .._store.documents import Document
 from .._store.scan import scan
 from .runner import Job, Runner
@@ -25,12 +27,15 @@ T = TypeVar("T")
 
 _LOADS_AT_ONCE = 64
 _LANES_INLINE = 20_000
+_FINISHED_LANES = 64
 
 
 class Lanes:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
         self._runners: dict[str, Runner] = {}
+        # More events often follow a case's end, and each would read the whole case again.
+        self._finished: OrderedDict[str, tuple[Lane, Chain]] = OrderedDict()
         self._document = Document(shared.backend, Roster, "roster", shared.team)
         self._roster = Roster()
 
@@ -43,6 +48,8 @@ class Lanes:
     def runner(self, lane_id: str) -> Runner:
         if not (runner := self._runners.get(lane_id)):
             runner = self._runners[lane_id] = Runner(self._shared, lane_id, self._retire)
+            if remembered := self._finished.pop(lane_id, None):
+                runner.assume(*remembered)
         return runner
 
     def submit(self, any_id: str, job: Job) -> None:
@@ -161,7 +168,12 @@ class Lanes:
         return lanes
 
     def _retire(self, lane_id: str) -> None:
-        self._runners.pop(lane_id).dismiss_watchers()
+        runner = self._runners.pop(lane_id)
+        runner.dismiss_watchers()
+        if runner.lane.case and runner.lane.case.key:
+            self._finished[lane_id] = runner.lane, runner.chain
+            if len(self._finished) > _FINISHED_LANES:
+                self._finished.popitem(last=False)
 
 
 class _NotInMemory(CaseboardError):

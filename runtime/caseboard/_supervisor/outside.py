@@ -7,7 +7,8 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from caseboard_protocol import wire
-from caseboard_protocol.bodies import MAX_BYTES
+from caseboard_protocol.bodies import MAX_BYTES, check_bounds
+from caseboard_protocol.errors import Invalid
 from caseboard_protocol.messages import Message
 from caseboard_protocol.spec import EVENT
 from caseboard_protocol.subjects import check_pattern, matches
@@ -16,11 +17,11 @@ from caseboard_protocol.views import CaseSummary
 from .._core.reading import may_read, size_of
 from .._core.state import CaseLog, TurnLog
 from .._ports import Backend
-from .._store.blobs import Blobs
 from .._store.events import Events
 from .._store.scan import scan, seek
 
 MAX_RECENT = 1000
+_LARGEST_RECENT = 1024 * 1024
 
 
 async def recent(
@@ -37,16 +38,23 @@ async def recent(
             continue
         for incoming in await events.read(record):
             event = incoming.event
-            if event.error or case.holds(event):
+            if event.error or case.holds(event) or not _fits_in_a_step(incoming.body):
                 continue
-            body, entity, blob = event.body, event.entity, event.blob
-            found.append(
-                Message("", "", "", subject, EVENT, incoming.at, 0, (), (), body, entity, blob)
-            )
+            body, entity = incoming.body, event.entity
+            found.append(Message("", "", "", subject, EVENT, incoming.at, 0, (), (), body, entity))
             size += size_of(found[-1])
             while len(found) > MAX_RECENT or size > MAX_BYTES // 2:
                 size -= size_of(found.popleft())
-    return await Blobs(backend).fill_all(list(found))
+    return list(found)
+
+
+def _fits_in_a_step(body: Raw) -> bool:
+    """One outsized event must not crowd out the others, or make the whole list unrecordable."""
+    try:
+        check_bounds(b"[[%b]]" % body)  # inside a message, inside a list
+    except Invalid:
+        return False
+    return len(body) <= _LARGEST_RECENT
 
 
 async def recall(

@@ -40,7 +40,7 @@ class Job(Struct):
 class Runner:
     def __init__(self, shared: Shared, lane_id: str, retire: Callable[[str], object]) -> None:
         self._shared, self._retire = shared, retire
-        self.lane, self._chain = Lane(shared.team, lane_id), Chain()
+        self.lane, self.chain = Lane(shared.team, lane_id), Chain()
         self.holdings = Holdings(shared, self, self._lose)
         self._inbox: deque[Job] = deque()
         self._parked: dict[object, Job] = {}
@@ -66,7 +66,7 @@ class Runner:
             return outcome
 
         # Most new lanes are empty. If this one is not, its first commit is refused and we read it.
-        self._known |= not self._working and not self._chain.last
+        self._known |= not self._working and not self.chain.last
         self.submit(Job(arrive, done, is_event=True))
 
     def closing_of(self, event: Event) -> asyncio.Future[CaseLog | None]:
@@ -89,8 +89,12 @@ class Runner:
         lane, chain = await self._shared.board.load(self.lane.team, self.lane.id)
         if chain.epoch > self._shared.epoch:
             raise Deposed(f"lane {lane.id} has a commit from a later supervisor")
-        self.lane, self._chain = lane, chain
-        self._known = self._fresh = True
+        self.assume(lane, chain)
+        self._fresh = True
+
+    def assume(self, lane: Lane, chain: Chain) -> None:
+        """Take this as what is stored. If it is out of date, the next commit is refused."""
+        self.lane, self.chain, self._known = lane, chain, True
         if lane.active or not self._in_doubt:  # an unanswered commit may yet open its case
             self.holdings.match_room(lane)
         self.holdings.match_slots(lane)
@@ -128,6 +132,9 @@ class Runner:
             except Exception:
                 # One lane's trouble must not stop the team. Requests are repeated by their senders.
                 log.exception("a lane failed and will be read again", lane=self.lane.id)
+                for job in taken:
+                    if not job.is_event:
+                        job.done(Unavailable("the supervisor failed on this case; see its log"))
                 taken = [job for job in taken if job.is_event]
                 await shared.clock.sleep(shared.backend.pace.poll)
             self._known, self._again = False, True
@@ -140,7 +147,7 @@ class Runner:
         if not self._known:
             await self.load()
         await shared.leased()
-        lane, chain, fresh = self.lane, self._chain, self._fresh
+        lane, chain, fresh = self.lane, self.chain, self._fresh
         self._fresh = False
         adopting = lane.live and chain.epoch < shared.epoch
         reserved = lane.case and lane.case.reserved

@@ -137,13 +137,17 @@ class Station:
             await self._link(outcome)
         except (Conflict, NotFound):
             pass  # it came too late, or this was a repeat of a report that is stored
-        except CaseboardError as error:
+        except Exception as error:
             log.error("a report was refused", turn_id=outcome.turn_id, error=str(error))
             if isinstance(outcome, wire.Result):
                 attempt = outcome.case_id, outcome.turn_id, outcome.attempt
-                final = isinstance(error, Invalid)
+                final = isinstance(error, Invalid) or not isinstance(error, CaseboardError)
                 await self._report(
-                    wire.Failure(*attempt, str(error), "permanent" if final else "retry")
+                    wire.Failure(
+                        *attempt,
+                        f"its posts were refused: {error!a}",
+                        "permanent" if final else "retry",
+                    )
                 )
 
     async def _link(self, request: wire.OfAttempt | wire.Register) -> Raw:

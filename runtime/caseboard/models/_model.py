@@ -66,9 +66,10 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         for name in ("max_output_tokens", "concurrency", "breaker_failures"):
             check_range(name, getattr(self, name), 1, whole=True)
         for name in ("template_tokens", "max_turn_tokens"):
-            check_range(name, getattr(self, name), 0, whole=True)
+            optional = name == "max_turn_tokens"
+            check_range(name, getattr(self, name), 0, whole=True, optional=optional)
         for name in ("temperature", "max_turn_cost", "input_price", "output_price"):
-            check_range(name, getattr(self, name), 0)
+            check_range(name, getattr(self, name), 0, optional=True)
         for name, least in ("timeout", 0.001), ("breaker_seconds", 0), ("cache_seconds", 0):
             check_range(name, getattr(self, name), least)
 

@@ -8,6 +8,7 @@ turn, step                    <case>.t<n>, <case>.s<n>
 
 import hashlib
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -41,6 +42,7 @@ def case_id(team: str, lane: str, serial: int) -> str:
     return f"{team}-{lane}-{serial:x}"
 
 
+@lru_cache(maxsize=1024)  # every request of a case names it again
 def locate(any_id: str, kind: str = "case") -> CaseRef:
     """The case that an id names or belongs to."""
     if not (found := _CASE.fullmatch(any_id)):

@@ -173,7 +173,7 @@ def test_a_reloaded_lane_is_the_lane_and_no_cap_is_ever_crossed(spec, script):
             assert case.events <= spec.limits.max_events
             assert (case.used + case.reserved).tokens <= spec.limits.max_tokens
             assert all(t.round <= spec.limits.max_rounds or t.wraps_up for t in case.turns.values())
-            assert all(case.open_turns[agent.name] <= 1 for agent in case.wiring.gatherers)
+            assert all(case.open_turns.get(agent.name, 0) <= 1 for agent in case.wiring.gatherers)
 
 
 @seeded

@@ -312,8 +312,9 @@ def _move(case: CaseLog, turn: TurnLog, state: TurnState, at: float) -> None:
         case.running[turn.id] = turn
 
     if change := (state in _OPEN) - (turn.state in _OPEN):
-        case.open_turns[agent] += change
-        if not case.open_turns[agent]:
+        if still_open := case.open_turns.get(agent, 0) + change:
+            case.open_turns[agent] = still_open
+        else:
             del case.open_turns[agent]
         turn.ended_at = at if change < 0 else None
     if state in ("finished", "dead"):

@@ -1,6 +1,6 @@
 """A lane and its case, in memory. Only `evolve` changes them."""
 
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Generator
 from typing import NamedTuple, TypeVar
 
@@ -101,7 +101,7 @@ class CaseLog:
         self.last_snapshot_at = 0.0
 
         self.turns: dict[str, TurnLog] = {}
-        self.open_turns: Counter[str] = Counter()  # by agent; no zeros
+        self.open_turns: dict[str, int] = {}  # by agent; no zeros
         self.waiting: dict[str, OrderedDict[str, TurnLog]] = {}  # by agent; none empty
         self.running: dict[str, TurnLog] = {}
         self.unseen: dict[str, Batch] = {}

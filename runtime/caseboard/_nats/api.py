@@ -75,7 +75,7 @@ def request(
     storing: bool = False,
 ) -> asyncio.Future[Any]:
     """The answer; when `storing`, only its sequence."""
-    future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+    future: asyncio.Future[Any] = connection.loop.create_future()
 
     def receive(message: Msg) -> None:
         if status_of(message):

@@ -59,7 +59,7 @@ class NatsBus:
             self._publish(subject, payload)
 
     async def request(self, subject: str, payload: bytes, timeout: float) -> bytes:
-        future: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[bytes] = self._connection.loop.create_future()
 
         def respond(answer: bytes | None) -> None:
             if answer is not None and not future.done():

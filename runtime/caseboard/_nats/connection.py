@@ -73,6 +73,7 @@ class Connection:
         self.inbox = ".".join(["_INBOX", *map(str, user), secrets.token_hex(8)])
         self.version: tuple[int, ...] = ()
         self.max_payload = 0
+        self.loop = asyncio.get_running_loop()  # asking again costs a system call
         self._client: Client | None = None
         self._lost = asyncio.Event()
         self._servers = options.servers

@@ -21,10 +21,11 @@ class Tasks:
         self._running: dict[asyncio.Task[None], None] = {}
         self._errors: list[BaseException] = []
         self._failed = asyncio.Event()
+        self.loop = asyncio.get_running_loop()
         self.closed = False
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.get_running_loop().create_task(work)
+        task = self.loop.create_task(work)
         self._running[task] = None
         task.add_done_callback(self._done)
         if self.closed:

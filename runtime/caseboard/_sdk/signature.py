@@ -21,6 +21,7 @@ class Signature(Struct, frozen=True):
     wants_envelope: bool  # `Message[T]`, not just `T`
     wants_context: bool
     returns: list[Any]
+    is_async: bool
 
 
 def read_signature(handler: Callable[..., Any], scope: Mapping[str, Any]) -> Signature:
@@ -52,7 +53,9 @@ def read_signature(handler: Callable[..., Any], scope: Mapping[str, Any]) -> Sig
         takes = [kind for each in takes for kind in _choices((get_args(each) or (Any,))[0])]
     returns = signature.return_annotation
     posted = [] if returns is signature.empty else _posted(returns)
-    return Signature(takes, gathers, any(envelopes), wants_context, posted)
+    return Signature(
+        takes, gathers, any(envelopes), wants_context, posted, inspect.iscoroutinefunction(handler)
+    )
 
 
 def _is_context(parameter: inspect.Parameter) -> bool:

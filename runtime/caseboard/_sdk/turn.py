@@ -66,7 +66,8 @@ async def handle(seat: Seat, ctx: Context) -> wire.Result:
     ctx.inputs = [contract.decode(message) for message in inputs]
     values = list(ctx.inputs) if signature.wants_envelope else [m.body for m in ctx.inputs]
     args = [values if signature.gathers else values[0], *[ctx] * signature.wants_context]
-    ctx._outbox.returned(await call(seat.agent.handler, *args))
+    handler = seat.agent.handler
+    ctx._outbox.returned(await (handler(*args) if signature.is_async else call(handler, *args)))
     return wire.Result(*ctx._attempt, ctx._outbox.posts)
 
 

@@ -169,7 +169,6 @@ class Lanes:
 
     def _retire(self, lane_id: str) -> None:
         runner = self._runners.pop(lane_id)
-        runner.dismiss_watchers()
         if runner.lane.case and runner.lane.case.key:
             self._finished[lane_id] = runner.lane, runner.chain
             if len(self._finished) > _FINISHED_LANES:

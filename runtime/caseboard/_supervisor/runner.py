@@ -21,6 +21,7 @@ from .._ports import Alarm, Stale, pause_after
 from .._store.chain import Chain
 from .holdings import Holdings
 from .shared import Deposed, Shared
+from .watchers import Watchers
 
 log = structlog.get_logger("caseboard")
 
@@ -44,7 +45,7 @@ class Runner:
         self.holdings = Holdings(shared, self, self._lose)
         self._inbox: deque[Job] = deque()
         self._parked: dict[object, Job] = {}
-        self._watchers: list[tuple[Event, asyncio.Future[CaseLog | None]]] = []
+        self._watchers = Watchers()
         self._known = False  # whether the lane in memory may be decided on
         self._fresh = False  # and whether it has just come from the store
         self._in_doubt = False  # a commit that got no answer may yet be stored
@@ -71,10 +72,9 @@ class Runner:
 
     def closing_of(self, event: Event) -> asyncio.Future[CaseLog | None]:
         """The case that a submitted event enters, once closed; None if it is not in memory."""
-        future: asyncio.Future[CaseLog | None] = asyncio.get_running_loop().create_future()
-        self._watchers.append((event, future))
+        future = self._watchers.add(event)
         if self._nap or not self._working:  # else the lane may be ahead of the store
-            self._tell_watchers()
+            self._watchers.tell(self.lane)
         return future
 
     def wake(self) -> None:
@@ -109,7 +109,7 @@ class Runner:
             if not (self.lane.case and self.lane.case.running):
                 self._working = False
                 return
-            self._nap = asyncio.get_running_loop().create_future()
+            self._nap = self._shared.tasks.loop.create_future()
             await self._nap
             self._nap = None
 
@@ -178,7 +178,7 @@ class Runner:
         if self._parked and (not lane.active or lane.active.reserved != reserved):
             self._inbox.extend(self._parked.values())
             self._parked.clear()
-        self._tell_watchers()
+        self._watchers.tell(self.lane)
         self._again |= draft.sealed and bool(lane.queue)
 
     def _decide(self, draft: Draft, taken: list[Job]) -> list[tuple[Job, Any]]:
@@ -216,6 +216,7 @@ class Runner:
             self._alarm_at = self._shared.clock.now() + delay
             self._alarm = self._shared.clock.call_later(delay, self._ring)
         if not self.lane.live:
+            self._watchers.dismiss()
             self._retire(self.lane.id)
             del self.holdings  # it points back here, and a cycle would wait for the collector
 
@@ -232,26 +233,6 @@ class Runner:
                 draft.apply(failures.lose(case, turn, draft.now))
 
         self.submit(Job(lose, lambda _: None))
-
-    def _tell_watchers(self) -> None:
-        lane, waiting = self.lane, []
-        for event, future in self._watchers:
-            if future.done():
-                continue
-            if lane.case and lane.case.holds(event):
-                if lane.case.state == "closed":
-                    future.set_result(lane.case)
-                    continue
-            elif event.position <= lane.mark and not lane.is_queued(event):
-                future.set_result(None)
-                continue
-            waiting.append((event, future))
-        self._watchers = waiting
-
-    def dismiss_watchers(self) -> None:
-        for _, future in self._watchers:
-            if not future.done():
-                future.set_result(None)
 
 
 def _turns_away(job: Job, outcome: object) -> bool:

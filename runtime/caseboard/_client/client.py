@@ -38,7 +38,7 @@ class Client:
 
     def __init__(
         self,
-        nats: str | None = None,
+        nats_url: str | None = None,
         *,
         prefix: str = "cb",
         credentials: Path | None = None,
@@ -46,7 +46,7 @@ class Client:
         tls_cert: Path | None = None,
         tls_key: Path | None = None,
     ) -> None:
-        self._options = NatsOptions(nats or "", prefix, credentials, tls_ca, tls_cert, tls_key)
+        self._options = NatsOptions(nats_url or "", prefix, credentials, tls_ca, tls_cert, tls_key)
         self._typing = Typing({})
         self._stack = AsyncExitStack()
         self._connected: Remote | None = None

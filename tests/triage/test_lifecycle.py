@@ -200,3 +200,32 @@ async def test_old_resolves_that_come_back_are_not_part_of_a_new_incident():
         await sim.publish("alert.resolved", {"labels": {"service": "web"}, **old})
         first = await report(sim)
         assert (first.counts.alerts, first.began) == (1, (await newest(sim)).opened_at)
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+async def test_a_late_resolve_of_an_earlier_outage_is_not_recovery(repeated):
+    def body(began, ended=None):
+        return {"labels": {"service": "web"}, "starts_at": began, "ends_at": ended}
+
+    earlier, current = "2025-12-01T00:00:00Z", "2025-12-03T00:00:00Z"
+    async with Simulator(team()) as sim:
+        await sim.publish("alert.firing", body(current), entity="a")
+        await sim.publish("alert.resolved", body(earlier, "2025-12-02T00:00:00Z"), entity="a")
+        await sim.advance(HOUR)
+        assert (await newest(sim)).state == "open"
+        assert (await report(sim)).status == "firing"
+        if repeated:
+            await sim.publish("alert.firing", body(current), entity="a")
+            await sim.publish("alert.resolved", body(current, "2025-12-04T00:00:00Z"), entity="a")
+        await sim.advance(14 * HOUR)
+        result = (await newest(sim)).result
+        assert (result.status, result.counts.flaps) == ("recovered" if repeated else "stale", 0)
+
+
+async def test_an_alert_with_many_labels_keeps_its_name_service_and_severity():
+    labels = {f"Tag{n}": "x" for n in range(60)}
+    labels |= {"alertname": "Slow", "service": "web", "severity": "critical"}
+    async with Simulator(team()) as sim:
+        await sim.publish("alert.firing", {"labels": labels})
+        first = await report(sim)
+        assert (first.summary, first.severity) == ("Firing: Slow on web.", "critical")

@@ -11,12 +11,11 @@ from ._words import clip, timestamp
 
 FIRING, RESOLVED = "alert.firing", "alert.resolved"
 
-_MAX_LABELS = 40
 _MAX_QUERY = 4000
 
 
 class Alert(Struct):
-    event: Message[Any]  # its last
+    event: Message[Any]  # its last, stale resolves aside
     began: float
     last_seen: float
     fired: bool  # in this case
@@ -28,7 +27,7 @@ class Alert(Struct):
 
     @property
     def ended(self) -> float:
-        return min(timestamp(self.get("ends_at")) or self.event.at, self.event.at)
+        return _time(self.event, "ends_at")
 
     @property
     def query(self) -> str | None:
@@ -42,7 +41,7 @@ class Alert(Struct):
 
     def texts(self, name: str) -> dict[str, str]:
         found = self.get(name)
-        pairs = list(found.items())[:_MAX_LABELS] if isinstance(found, dict) else []
+        pairs = found.items() if isinstance(found, dict) else []
         return {clip(key, 80): clip(str(value)) for key, value in pairs if value not in (None, "")}
 
 
@@ -61,14 +60,28 @@ async def read_alerts(ctx: Context) -> list[Alert]:
         name, firing = _identity(event), event.subject == FIRING
         alert = alerts.get(name)
         if not alert or (firing and not alert.fired):
-            began = min(timestamp(_field(event, "starts_at")) or event.at, event.at)
-            alert = alerts[name] = Alert(event, began, event.at, firing)
+            alert = alerts[name] = Alert(event, _time(event, "starts_at"), event.at, firing)
+        elif not firing and not alert.resolved and _is_stale(event, alert.event):
+            continue
         alert.flaps += alert.resolved and firing
         alert.event = event
         alert.last_seen = entities[name].last_seen if name in entities else event.at
     # Alertmanager repeats old resolves when another alert of their group fires.
     began = min((alert.began for alert in alerts.values() if alert.fired), default=0)
     return [alert for alert in alerts.values() if alert.fired or alert.ended >= began]
+
+
+def _is_stale(resolve: Message[Any], firing: Message[Any]) -> bool:
+    """A lagging sender may resolve an earlier outage after the next one has fired."""
+    began = timestamp(_field(firing, "starts_at"))
+    if not began or began == timestamp(_field(resolve, "starts_at")):
+        return False
+    return _time(resolve, "ends_at") < min(began, firing.at)
+
+
+def _time(event: Message[Any], name: str) -> float:
+    """The sender's time, or the event's arrival if that time is missing or in the future."""
+    return min(timestamp(_field(event, name)) or event.at, event.at)
 
 
 def _identity(event: Message[Any]) -> str:

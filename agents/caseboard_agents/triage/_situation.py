@@ -1,6 +1,7 @@
 """Where a case stands, from its alerts and the time alone."""
 
 from collections import defaultdict
+from itertools import islice
 from typing import NamedTuple
 
 from ._alerts import Alert
@@ -10,6 +11,7 @@ from ._words import clip, moment, span
 
 MAX_GROUPS = 12
 
+_MAX_LABELS = 40
 _SEVERITIES = ["critical", "page", "disaster", "high", "error", "warning", "", "info", "none"]
 _GRAFANA_TEST = {"alertname": "TestAlert", "instance": "Grafana"}
 _PLACES = ["pod", "host", "node", "instance"]
@@ -101,8 +103,8 @@ def _group(name: str, service: str, members: list[_Labelled], now: float, config
         service=service,
         severity=min(severities, key=severity_rank),
         summary=notes.get("summary") or notes.get("description") or notes.get("message") or "",
-        labels=labels,
-        values=first.texts("values"),
+        labels=dict(islice(labels.items(), _MAX_LABELS)),
+        values=dict(islice(first.texts("values").items(), _MAX_LABELS)),
         query=first.query,
         runbook_url=notes.get("runbook_url"),
         where=_places([each.labels for each in members]),

@@ -133,3 +133,11 @@ async def test_only_a_service_with_a_link_to_the_alert_is_blamed(tmp_path, servi
             first = await report(sim)
             assert first.suspect == suspect
             assert [chart.label for chart in first.series] == (["db latency"] if suspect else [])
+
+
+async def test_a_rules_past_is_queried_with_its_label_values_intact(tmp_path):
+    with mock(lambda request: vector(1)) as server:
+        async with Simulator(configured(tmp_path, f'[prometheus]\nurl = "{server.url}"')) as sim:
+            await alert(sim, rule='used{disk="My  Disk"} > 9')
+            await report(sim)
+    assert 'used{disk="My  Disk"}' in [request.body["query"] for request in server.requests]

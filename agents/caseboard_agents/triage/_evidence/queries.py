@@ -58,5 +58,5 @@ async def _look(
 
 def _measure(rule: str) -> str:
     """The rule without its threshold, which would hide the healthy past."""
-    found = None if _SET_OPERATOR.search(rule) else _THRESHOLD.fullmatch(" ".join(rule.split()))
+    found = None if _SET_OPERATOR.search(rule) else _THRESHOLD.fullmatch(rule)
     return found[1] if found else rule

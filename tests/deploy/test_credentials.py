@@ -29,12 +29,11 @@ def signed_in(server, password=PASSWORD, scheme="nats"):
 
 async def check_a_case_runs(folder, url, **options):
     """The daemon, a worker and a client all get in."""
-    options |= {"nats": url}
     async with anyio.create_task_group() as tasks:
         own = {"data": folder, "listen": "127.0.0.1:0", "agents": False, "drain": 0}
-        await tasks.start(partial(serve, team, **own, **options))
-        await tasks.start(partial(work, team, drain=0, **options))
-        async with Client(**options) as client:
+        await tasks.start(partial(serve, team, nats=url, **own, **options))
+        await tasks.start(partial(work, team, nats=url, drain=0, **options))
+        async with Client(url, **options) as client:
             assert (await client.run("echo", "ping", {"n": 1})).result == {"n": 1}
         tasks.cancel_scope.cancel()
 

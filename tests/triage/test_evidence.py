@@ -96,6 +96,7 @@ async def test_the_rule_goes_only_to_the_configured_prometheus(tmp_path, monkeyp
     ("answer", "said"),
     [
         ((400, {"status": "error", "error": "parse error"}), "parse error"),
+        ((503, {"status": "error", "error": "timed out", "data": {"result": []}}), "timed out"),
         ((502, b"<html>"), "HTTP 502"),
         (None, "cannot connect"),
     ],
@@ -108,6 +109,17 @@ async def test_a_failing_prometheus_is_named_as_not_checked(tmp_path, answer, sa
             first = await report(sim)
             assert [said in claim.text for claim in first.unchecked] == [True, True]
             assert "secret" not in repr(await newest(sim))
+
+
+async def test_prometheuss_warnings_are_passed_on(tmp_path):
+    answer = {"data": {"resultType": "matrix", "result": []}, "warnings": ["a store is down"]}
+    with mock(lambda _: (200, answer)) as prometheus:
+        triage = configured(tmp_path, f'prometheus.url = "{prometheus.url}"')
+        async with Simulator(triage, grace=30) as sim:
+            await alert(sim, rule="up == 0")
+            first = await report(sim)
+    assert "a store is down" in first.evidence[0].text
+    assert "a store is down" in first.unchecked[0].text
 
 
 @pytest.mark.parametrize(

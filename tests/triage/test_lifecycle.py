@@ -1,9 +1,13 @@
+from typing import get_args
+
 import anyio
 import pytest
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import fields, replace
 
-from caseboard import agent
+from caseboard import Context, agent
 from caseboard.testing import Simulator
+from caseboard_agents import triage as package
 from caseboard_agents.triage import Claim, Evidence, Inquiry, team
 from tests.triage.helpers import alert, altered, assert_cited, bodies, configured, newest, report
 
@@ -141,12 +145,88 @@ async def test_alerts_that_the_sender_left_out_are_shown():
         assert "The sender left out 5 alerts" in (await report(sim)).markdown
 
 
+@pytest.mark.parametrize(("left_out", "status"), [(5, "stale"), (0, "recovered")])
+async def test_recovery_needs_a_resolve_that_left_nothing_out(left_out, status):
+    async with Simulator(team()) as sim:
+        body = {"labels": {"alertname": "Storm"}, "truncated": 5}
+        await sim.publish("alert.firing", body, entity="a")
+        await sim.publish("alert.resolved", body | {"truncated": left_out}, entity="a")
+        await sim.advance(301)
+        result = (await newest(sim)).result
+    assert (result.status, result.ended is None) == (status, bool(left_out))
+    assert result.summary.startswith("Stale, 5 alerts never seen" if left_out else "Recovered")
+    assert ("may still fire" in result.next_steps[0].text) == bool(left_out)
+
+
+async def test_a_flap_does_not_read_the_earlier_revisions(monkeypatch):
+    read, subjects = Context.read, set()
+
+    async def watched(ctx, what=None):
+        messages = await read(ctx, what)
+        subjects.update(message.subject for message in messages)
+        return messages
+
+    async with Simulator(team()) as sim:
+        await alert(sim)
+        await sim.advance(10)
+        monkeypatch.setattr(Context, "read", watched)
+        for status in ["resolved", "firing"] * 3:
+            await alert(sim, status=status)
+            assert (await report(sim)).status == ("firing" if status == "firing" else "recovering")
+    assert "alert.firing" in subjects
+    assert not subjects & {"triage.situation", "triage.report", "triage.tick"}
+
+
+def test_every_type_in_a_report_or_an_inquiry_is_public():
+    def structs(hint):
+        if isinstance(hint, type) and issubclass(hint, Struct):
+            yield hint
+            parts = [field.type for field in fields(hint)]
+        else:
+            parts = get_args(hint)
+        for part in parts:
+            yield from structs(part)
+
+    public = {getattr(package, name) for name in package.__all__}
+    assert {kind for each in public for kind in structs(each)} <= public
+
+
+async def test_a_successor_carries_on_with_what_happened_in_the_gap():
+    triage = team()
+    async with Simulator(altered(triage, limits=replace(triage.limits, deadline=1000))) as sim:
+        for pod in "abc":
+            await alert(sim, pod=pod)
+        await sim.advance(1001)
+        await alert(sim, status="resolved", pod="a")
+        await alert(sim, pod="b")
+        counts = (await report(sim)).counts
+        assert (counts.firing, counts.resolved) == (2, 1)
+        for pod in "bc":
+            await alert(sim, status="resolved", pod=pod)
+        await sim.advance(301)
+        case = await newest(sim)
+        assert (case.result.status, case.result.counts.resolved) == ("recovered", 3)
+        assert not case.dead_letters
+
+
+async def test_a_successor_notices_a_long_unheard_alert_that_is_repeated():
+    triage = team()
+    async with Simulator(altered(triage, limits=replace(triage.limits, deadline=1000))) as sim:
+        await alert(sim)
+        await sim.advance(20 * HOUR)
+        await alert(sim, "Errors")
+        await sim.advance(60)
+        await alert(sim)
+        await sim.advance(300)
+        assert (await report(sim)).alerts == ["Slow", "Errors"]
+
+
 async def test_a_cancelled_case_has_a_final_report():
     async with Simulator(team()) as sim:
         await alert(sim)
         await sim.cancel((await newest(sim)).id)
         result = (await newest(sim)).result
-        assert result.summary == "Firing: Slow on web. Case ended: cancelled."
+        assert result.summary == "Firing: Slow on web. Case ended: cancelled. No longer watched."
 
 
 async def test_a_successor_knows_what_still_fires():
@@ -157,6 +237,7 @@ async def test_a_successor_knows_what_still_fires():
         assert (await report(sim)).counts.firing == 3
         first = await sim.case((await newest(sim)).previous)
         assert (first.reason, first.result.counts.firing) == ("max_events", 2)
+        assert first.result.summary.endswith("Case ended: max_events. A new case carries on.")
 
 
 async def test_alert_text_stays_text_in_markdown():
@@ -202,21 +283,37 @@ async def test_old_resolves_that_come_back_are_not_part_of_a_new_incident():
         assert (first.counts.alerts, first.began) == (1, (await newest(sim)).opened_at)
 
 
+def outage(began, ended=None):
+    times = {"starts_at": f"2025-12-0{began}", "ends_at": ended and f"2025-12-0{ended}"}
+    return {"labels": {"service": "web"}, **times}
+
+
+@pytest.mark.parametrize("pause", [0.1, 10, 1000, 2 * HOUR])
+async def test_the_true_resolve_after_a_late_one_is_recovery(pause):
+    async with Simulator(team()) as sim:
+        await sim.publish("alert.firing", outage(3), entity="a")
+        await sim.publish("alert.resolved", outage(1, 2), entity="a")
+        await sim.advance(pause)
+        await sim.publish("alert.resolved", outage(3, 4), entity="a")
+        resolved_at = sim.now
+        await sim.advance(299)
+        assert (await newest(sim)).state == "open"
+        await sim.advance(pause + 5)
+        result = (await newest(sim)).result
+        assert (result.status, result.ended) == ("recovered", resolved_at)
+
+
 @pytest.mark.parametrize("repeated", [False, True])
 async def test_a_late_resolve_of_an_earlier_outage_is_not_recovery(repeated):
-    def body(began, ended=None):
-        return {"labels": {"service": "web"}, "starts_at": began, "ends_at": ended}
-
-    earlier, current = "2025-12-01T00:00:00Z", "2025-12-03T00:00:00Z"
     async with Simulator(team()) as sim:
-        await sim.publish("alert.firing", body(current), entity="a")
-        await sim.publish("alert.resolved", body(earlier, "2025-12-02T00:00:00Z"), entity="a")
+        await sim.publish("alert.firing", outage(3), entity="a")
+        await sim.publish("alert.resolved", outage(1, 2), entity="a")
         await sim.advance(HOUR)
         assert (await newest(sim)).state == "open"
         assert (await report(sim)).status == "firing"
         if repeated:
-            await sim.publish("alert.firing", body(current), entity="a")
-            await sim.publish("alert.resolved", body(current, "2025-12-04T00:00:00Z"), entity="a")
+            await sim.publish("alert.firing", outage(3), entity="a")
+            await sim.publish("alert.resolved", outage(3, 4), entity="a")
         await sim.advance(14 * HOUR)
         result = (await newest(sim)).result
         assert (result.status, result.counts.flaps) == ("recovered" if repeated else "stale", 0)

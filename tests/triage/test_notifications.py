@@ -168,7 +168,28 @@ async def test_people_hear_when_a_cap_ends_the_case(tmp_path, hook):
     async with Simulator(altered(triage, limits=limits), grace=30) as sim:
         await alert(sim)
         await sim.advance(60)
-    assert summaries(hook) == ["Firing: Slow on web. Case ended: max_messages."]
+    assert summaries(hook) == ["Firing: Slow on web. Case ended: max_messages. No longer watched."]
+
+
+async def test_people_are_not_told_to_wait_for_a_case_that_has_ended(tmp_path, slack):
+    triage = configured(tmp_path, slack.settings)
+    limits = replace(triage.limits, deadline=100)
+    async with Simulator(altered(triage, limits=limits), grace=30) as sim:
+        await alert(sim)
+        await alert(sim, status="resolved")
+        await sim.advance(600)
+    last = slack.posted[-1]
+    assert last["text"].endswith("No longer watched.") and last["reply_broadcast"]
+    assert "recovery will not be reported" in json.dumps(last) and "Wait:" not in json.dumps(last)
+
+
+async def test_an_incoming_webhooks_answer_is_explained_and_not_retried(tmp_path, slack):
+    slack.answer = lambda _: (200, b"ok")
+    async with Simulator(configured(tmp_path, slack.settings), grace=30) as sim:
+        await alert(sim)
+        await sim.advance(3600)
+        assert "not an incoming webhook" in bodies(await newest(sim), "triage.report")[-1].markdown
+    assert len(slack.requests) == 2
 
 
 async def test_a_heartbeat_is_news_only_when_it_stops_and_returns(tmp_path, hook):

@@ -53,6 +53,10 @@ def alertmanager(folder, port, daemon_url):
     return running(folder, "prometheus-alertmanager", port, settings, *flags)
 
 
+def targets(address):
+    return {"static_configs": [{"targets": [address.removeprefix("http://")]}]}
+
+
 async def reported(client, wanted=lambda report: True):
     async def latest():
         if await client.cases():
@@ -71,6 +75,41 @@ async def test_alertmanager_produces_a_case_with_a_report(tmp_path):
         case, report = await reported(d.client)
     assert report.summary == "Firing: DiskFull on db."
     assert_cited(case, report)
+
+
+@pytest.mark.slow
+async def test_prometheus_alone_opens_a_case_and_closes_it(tmp_path):
+    rules = {"groups": [{"name": "disks", "rules": [{"alert": "DiskFull", "expr": "used > 0.9"}]}]}
+    (tmp_path / "rules.yml").write_text(json.dumps(rules))
+    port = free_port()
+    triage = configured(tmp_path, f'hold_down = "2s"\nprometheus.url = "http://127.0.0.1:{port}"')
+
+    def disk(used):
+        return lambda _: (200, b"used %g\n" % used, {"Content-Type": "text/plain; version=0.0.4"})
+
+    with mock(disk(0.95)) as service:
+        async with daemon(triage) as d:
+            settings = {
+                "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
+                "rule_files": ["rules.yml"],
+                "alerting": {
+                    "alertmanagers": [{"path_prefix": "/v1/hooks/alertmanager", **targets(d.url)}]
+                },
+                "scrape_configs": [{"job_name": "db", **targets(service.url)}],
+            }
+            flags = "--storage.tsdb.path=tsdb", "--rules.alert.resend-delay=1s"
+            async with running(tmp_path, "prometheus", port, settings, *flags):
+                _, report = await reported(d.client, lambda r: "returned 0.95" in r.markdown)
+                scrapes = len(service.requests)
+                await eventually(lambda: len(service.requests) > scrapes + 6, 30)  # it repeats
+                service.answer = disk(0.5)
+                await eventually(lambda: d.client.cases(state="closed"), 60)
+                scrapes = len(service.requests)
+                await eventually(lambda: len(service.requests) > scrapes + 6, 30)  # resolves too
+                (case,) = await d.client.cases()
+    assert report.summary == "Firing: DiskFull on db."
+    counts = case.result["counts"]
+    assert (case.result["status"], counts["resolved"], counts["flaps"]) == ("recovered", 1, 0)
 
 
 class Shop:
@@ -120,15 +159,12 @@ async def test_a_broken_service_is_named_and_its_case_closes_after_recovery(tmp_
         """,
     )
 
-    def targets(address):
-        return {"static_configs": [{"targets": [address]}]}
-
     with mock(shop.answer) as service:
         settings = {
             "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
             "rule_files": ["rules.yml"],
             "alerting": {"alertmanagers": [targets(f"127.0.0.1:{alertmanager_port}")]},
-            "scrape_configs": [{"job_name": "shop", **targets(service.url.partition("//")[2])}],
+            "scrape_configs": [{"job_name": "shop", **targets(service.url)}],
         }
         flags = ["--storage.tsdb.path=tsdb"]
         async with (

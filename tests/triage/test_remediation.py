@@ -74,6 +74,16 @@ async def test_no_data_or_a_bad_value_is_not_recovery(triage, prometheus, values
         assert (await report(sim)).actions == {"restart on web": "unverified"}
 
 
+async def test_a_partial_answer_is_not_recovery(triage, prometheus):
+    prometheus.answer = lambda _: (200, vector(0.1)[1] | {"warnings": ["a store is down"]})
+    async with Simulator(triage(), grace=30) as sim:
+        await sim.answer(await proposed(sim), Approval(True))
+        await sim.advance(400)
+        latest = await report(sim)
+    assert latest.actions == {"restart on web": "unverified"}
+    assert "a store is down" in latest.markdown
+
+
 @pytest.mark.parametrize("how", ["declined", "unanswered", "resolved", "unlisted"])
 async def test_nothing_runs_unless_it_is_approved_needed_and_still_listed(triage, ran, how):
     async with Simulator(triage(), grace=30) as sim:

@@ -1,6 +1,29 @@
 """The stock incident triage team: one case for each incident, with a cited report."""
 
-from ._messages import Approval, Claim, Evidence, FinalReport, Inquiry, Proposal, Report
+from ._messages import (
+    Approval,
+    Chart,
+    Claim,
+    Counts,
+    Evidence,
+    FinalReport,
+    Group,
+    Inquiry,
+    Proposal,
+    Report,
+)
 from ._team import team
 
-__all__ = ["Approval", "Claim", "Evidence", "FinalReport", "Inquiry", "Proposal", "Report", "team"]
+__all__ = [
+    "Approval",
+    "Chart",
+    "Claim",
+    "Counts",
+    "Evidence",
+    "FinalReport",
+    "Group",
+    "Inquiry",
+    "Proposal",
+    "Report",
+    "team",
+]

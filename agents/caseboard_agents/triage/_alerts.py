@@ -1,9 +1,10 @@
 """The case's alerts, from its events. People publish these by hand too, so little is required."""
 
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from caseboard import Context, Message
 
@@ -45,7 +46,13 @@ class Alert(Struct):
         return {clip(key, 80): clip(str(value)) for key, value in pairs if value not in (None, "")}
 
 
-async def read_alerts(ctx: Context) -> list[Alert]:
+class Heard(NamedTuple):
+    alerts: list[Alert]
+    # If some alert's last event was set aside, a repeat of it would be news.
+    in_doubt_since: float | None
+
+
+async def read_alerts(ctx: Context) -> Heard:
     entities, own = await ctx.entities(), await ctx.read([FIRING, RESOLVED])
     # A case may succeed one that ended long ago. What was stale by then is not this incident's.
     since = own[0].at - ctx.shared.stale_after
@@ -62,13 +69,19 @@ async def read_alerts(ctx: Context) -> list[Alert]:
         if not alert or (firing and not alert.fired):
             alert = alerts[name] = Alert(event, _time(event, "starts_at"), event.at, firing)
         elif not firing and not alert.resolved and _is_stale(event, alert.event):
-            continue
+            last = entities.get(name)
+            if not last or last.message.id != event.id or last.last_seen <= event.at:
+                continue
+            # The true resolve came as a repeat of the stale one, so only its arrival is known.
+            event = replace(event, at=last.last_seen, body=alert.event.body | {"ends_at": None})
         alert.flaps += alert.resolved and firing
         alert.event = event
         alert.last_seen = entities[name].last_seen if name in entities else event.at
     # Alertmanager repeats old resolves when another alert of their group fires.
     began = min((alert.began for alert in alerts.values() if alert.fired), default=0)
-    return [alert for alert in alerts.values() if alert.fired or alert.ended >= began]
+    kept = [alert for alert in alerts.values() if alert.fired or alert.ended >= began]
+    set_aside = {each.message.id for each in entities.values()} - {each.event.id for each in kept}
+    return Heard(kept, own[-1].at if set_aside else None)
 
 
 def _is_stale(resolve: Message[Any], firing: Message[Any]) -> bool:
@@ -85,9 +98,11 @@ def _time(event: Message[Any], name: str) -> float:
 
 
 def _identity(event: Message[Any]) -> str:
+    if event.entity:
+        return event.entity
     labels = _field(event, "labels")
     by_labels = sorted((k, str(v)) for k, v in labels.items()) if isinstance(labels, dict) else ""
-    return event.entity or str(_field(event, "fingerprint") or by_labels)
+    return str(_field(event, "fingerprint") or by_labels)
 
 
 def _field(event: Message[Any], name: str) -> object:

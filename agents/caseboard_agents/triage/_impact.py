@@ -24,7 +24,8 @@ def headline(situation: Situation, suspect: str | None) -> str:
     if situation.status == "recovered" and situation.ended:
         state += f" after {span(situation.ended - situation.began)}"
     elif situation.status == "stale":
-        state += ", never resolved"
+        unseen = f"{count(counts.truncated, 'alert')} never seen"
+        state += ", never resolved" if counts.stale else f", {unseen}"
     return f"{state}: {what}." + (f" Suspect: {suspect}." if suspect else "")
 
 
@@ -51,7 +52,9 @@ def next_steps(situation: Situation, suspect: str | None, reasons: list[Claim]) 
             return [Claim(text, reasons[0].sources)]
         which = ", which fired first" if situation.counts.groups > 1 else ""
         return [Claim(f"Start with {first.title}{which}.", sources, first.query)]
-    if situation.status == "stale":
+    if situation.counts.truncated:
+        text = "Check by hand: the alerts that the sender left out may still fire."
+    elif situation.status == "stale":
         text = "Check by hand: no resolve came. The alert may be silenced, or its sender down."
     elif situation.counts.flaps:
         text = "It flapped: consider a longer for or keep_firing_for in its rule."

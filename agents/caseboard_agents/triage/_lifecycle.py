@@ -37,16 +37,27 @@ _News = Situation | Evidence | Analysis | Proposal | Approval | Outcome | DeadLe
 async def tracker(news: list[Message[Any]], ctx: Context) -> None:
     """Say where the alerts stand. While the case should stay open, a tick is always pending."""
     now = max(max(m.at, m.body.due) if isinstance(m.body, Tick) else m.at for m in news)
-    situation, due = assess(await read_alerts(ctx), now, ctx.shared)
+    heard = await read_alerts(ctx)
+    situation, due = assess(heard.alerts, now, ctx.shared)
     if due is None:
         final = await final_report(ctx, situation)
         ctx.post(final, cited(final))
         return
+    if heard.in_doubt_since is not None:
+        due = min(due, _next_look(heard.in_doubt_since, now, ctx.shared.hold_down))
     ctx.post(Tick(due), [], delay=due - now, once=f"tick:{due}")
-    earlier = await ctx.read(Situation)
+    # An event is a change. Reading every revision to be sure would make each flap dearer.
+    earlier = await ctx.read(Situation) if all(isinstance(m.body, Tick) for m in news) else []
     if not earlier or earlier[-1].body != situation:
         ctx.post(situation, [source for group in situation.groups for source in group.sources])
         await _inquire(ctx, situation)
+
+
+def _next_look(since: float, now: float, wait: float) -> float:
+    """Repeats wake nobody, so one that would be news is looked for, ever less often."""
+    while since + wait <= now:
+        wait *= 2
+    return since + wait
 
 
 async def _inquire(ctx: Context, situation: Situation) -> None:
@@ -68,7 +79,8 @@ async def reporter(
     ctx: Context,
 ) -> None:
     """Revise the report. Slow evidence delays it by `patience` at most."""
-    if situations := await ctx.read(Situation):
+    fresh: list[Message[Any]] = [m for m in news if isinstance(m.body, Situation)]
+    if situations := fresh or await ctx.read(Situation):
         report = await write_report(ctx, situations[-1].body)
         # A notifier that fails wakes the reporter, whose report wakes the notifier: stop there.
         failed = [m.body.agent for m in news if isinstance(m.body, DeadLetter)]

@@ -49,7 +49,10 @@ async def slack(news: list[Message[Any]], ctx: Context) -> None:
         body = _slack.message(report, settings.channel, thread)
         json = {"Content-Type": "application/json; charset=utf-8"}
         reply = _check(await post(settings, "/chat.postMessage", json, json=body))
-        answer = msgspec.json.decode(reply.body, type=dict[str, Any])
+        try:
+            answer = msgspec.json.decode(reply.body, type=dict[str, Any])
+        except msgspec.DecodeError:
+            raise PermanentError("slack.url must be the Web API, not an incoming webhook") from None
         if answer.get("ok"):
             return thread or str(answer["ts"])
         error = f"Slack answered {clip(str(answer.get('error')), 80)}"

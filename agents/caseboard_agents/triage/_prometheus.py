@@ -30,6 +30,7 @@ class Result(Struct, frozen=True):
     rows: list[Row] = []
     total: int = 0  # how many series matched, kept or not
     error: str | None = None
+    warning: str | None = None  # the rows may be only part of the truth
 
     def quoted(self, most: int = 3) -> str:
         """The last values, as in `1.42 for {service=db}`."""
@@ -37,7 +38,8 @@ class Result(Struct, frozen=True):
             ("NaN" if row.values[-1] is None else number(row.values[-1])) + _of(row.labels)
             for row in self.rows[:most]
         ]
-        return some(shown, self.total, most) or "no data"
+        warned = f" (with the warning: {self.warning})" if self.warning else ""
+        return (some(shown, self.total, most) or "no data") + warned
 
 
 class _Series(Struct):
@@ -53,6 +55,7 @@ class _Data(Struct):
 class _Answer(Struct):
     data: _Data | None = None
     error: str = ""
+    warnings: list[str] | None = None
 
 
 def window_around(began: float, now: float, server: Prometheus) -> tuple[Window, int]:
@@ -82,7 +85,7 @@ async def query(
         return Result(promql, error=str(error))
     except msgspec.DecodeError:
         answer = _Answer()
-    if not answer.data:
+    if answer.error or not answer.data:  # an error may come with data
         error_text = answer.error or f"HTTP {reply.status}, and not an answer of Prometheus's API"
         return Result(promql, error=clip(error_text, 200))
     found = answer.data.result
@@ -90,7 +93,9 @@ async def query(
     if found and not series:
         series = [_Series(value=(0, str(found[-1])))]
     series.sort(key=lambda each: not agrees(each.metric, about or {}))
-    return Result(promql, [_row(each, window) for each in series[:keep]], len(series))
+    rows = [_row(each, window) for each in series[:keep]]
+    warning = clip("; ".join(answer.warnings or []), 200) or None
+    return Result(promql, rows, len(series), warning=warning)
 
 
 def agrees(labels: dict[str, str], others: dict[str, str]) -> bool:

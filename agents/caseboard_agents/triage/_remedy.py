@@ -108,7 +108,9 @@ def _command(action: Action, service: str) -> list[str]:
 
 
 def _healthy(result: Result, action: Action) -> bool:
-    """No data is not recovery."""
+    """No data is not recovery, nor is part of it."""
+    if result.warning:
+        return False
     values = [row.values[-1] for row in result.rows]
     return 0 < len(values) == result.total and all(
         value is not None

@@ -31,9 +31,13 @@ _MAX_CLAIMS = 8  # of one kind from one agent
 _MAX_CHARTS = 6
 
 _CUT_SHORT = {
-    "cancelled": "An operator cancelled this case. An alert that still fires opens a new one.",
-    "failed": "This case ended because an agent failed. The next alert opens a new one.",
+    "cancelled": "An operator cancelled this case.",
+    "failed": "This case ended because an agent failed.",
 }
+_UNWATCHED = (
+    "Watch this by hand: until an alert fires or is repeated, which opens a new case, nothing "
+    "watches it, and a recovery will not be reported."
+)
 
 
 async def write_report(ctx: Context, situation: Situation, *, final: bool = False) -> Report:
@@ -86,18 +90,24 @@ async def closing_report(ctx: Context, closing: Message[Closing]) -> FinalReport
     if result_id:
         return next(m.body for m in await ctx.read(FinalReport) if m.id == result_id)
     report = await final_report(ctx, await situation_at(ctx, closing.at))
-    capped = f"This case reached its limit ({reason}). The next alert continues it in a new one."
+    why = _CUT_SHORT.get(reason, f"This case reached its limit ({reason}).")
+    if reason == "max_events":  # the event that did not fit opens the successor
+        sequel, steps = "A new case carries on.", report.next_steps
+    else:
+        advice = [] if report.status == "recovering" else report.next_steps
+        sequel, steps = "No longer watched.", [Claim(_UNWATCHED, [closing.id]), *advice]
     report = replace(
         report,
-        summary=f"{report.summary} Case ended: {reason}.",
-        impact=[Claim(_CUT_SHORT.get(reason, capped), [closing.id]), *report.impact],
+        summary=f"{report.summary} Case ended: {reason}. {sequel}",
+        impact=[Claim(why, [closing.id]), *report.impact],
+        next_steps=steps,
     )
     return replace(report, markdown=markdown(report))
 
 
 async def situation_at(ctx: Context, now: float) -> Situation:
     """Straight from the events, for when the tracker may be behind or broken."""
-    return assess(await read_alerts(ctx), now, ctx.shared).situation
+    return assess((await read_alerts(ctx)).alerts, now, ctx.shared).situation
 
 
 async def findings(ctx: Context) -> list[Evidence]:

@@ -64,7 +64,7 @@ def _incident(real: list[_Labelled], pulse: Verdict | None, now: float, config: 
         sum(group.resolved for group in groups),
         sum(group.stale for group in groups),
         sum(group.flaps for group in groups),
-        max(truncated, default=0),
+        max([0, *truncated]),
     )
     due = max(
         alert.last_seen + config.stale_after
@@ -76,11 +76,12 @@ def _incident(real: list[_Labelled], pulse: Verdict | None, now: float, config: 
     if not counts.firing and counts.stale:
         status = "stale"
     elif now >= due:
-        status = "recovered"
+        status = "stale" if counts.truncated else "recovered"
+    all_ended = counts.resolved == len(alerts) and not counts.truncated
     situation = Situation(
         status=status,
         began=min(group.began for group in groups),
-        ended=max(alert.ended for alert in alerts) if counts.resolved == len(alerts) else None,
+        ended=max(alert.ended for alert in alerts) if all_ended else None,
         counts=counts,
         groups=groups[:MAX_GROUPS],
         heartbeat=pulse.situation.heartbeat if pulse and pulse.situation.ended else None,

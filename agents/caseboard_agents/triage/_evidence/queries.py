@@ -4,6 +4,8 @@ import asyncio
 import re
 from statistics import median
 
+from msgspec.structs import replace
+
 from caseboard import Context, Message, agent
 
 from .._config import Prometheus
@@ -46,7 +48,9 @@ async def _look(
         return Evidence(unchecked=[Claim(f"The rules' queries: {result.error}.", [now.id])])
     past = await ctx.record("range", query, server, _measure(rule), window, group.labels, 1)
     own = [row for row in result.rows if agrees(row.labels, group.labels)]
-    answer = Result(rule, own, result.total if own == result.rows else len(own)).quoted()
+    answer = replace(
+        result, rows=own, total=result.total if own == result.rows else len(own)
+    ).quoted()
     text = f"{group.title}: at {clock(now.at)} its query returned {answer}"
     charts = []
     if past.result.rows and agrees((row := past.result.rows[0]).labels, group.labels):

@@ -86,6 +86,8 @@ def _series(signals: dict[str, Step[Result]], config: Config) -> tuple[list[Seri
             series.setdefault((service, signal), Series(service, signal, row.values))
         if result.error:
             problem = result.error
+        elif result.warning:
+            problem = f"Prometheus warned: {result.warning}"
         elif not named:
             problem = "no series with a service's label; see the setting prometheus.signals"
         elif result.total > MAX_SERIES:

@@ -2,9 +2,13 @@
 
 import os
 import sys
+import time
+from typing import Annotated
 
+import anyio
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import Field
 
 server = MCPServer("test", log_level="ERROR")
 
@@ -31,6 +35,23 @@ def variable(name: str) -> str:
 @server.tool()
 def crash() -> str:
     os._exit(1)
+
+
+@server.tool()
+async def pid(after: float = 0) -> int:
+    await anyio.sleep(after)
+    return os.getpid()
+
+
+@server.tool()
+async def freeze() -> None:
+    time.sleep(600)
+
+
+@server.tool()
+def greet(name: Annotated[str, Field(json_schema_extra={"pattern": r"^\p{L}+$"})]) -> str:
+    """Its pattern is one that Python cannot compile."""
+    return f"Hello, {name}"
 
 
 if sys.argv[1:]:

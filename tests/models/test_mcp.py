@@ -1,12 +1,15 @@
 """Tools of a real MCP server."""
 
+import os
 import socket
 import subprocess
 
+import anyio
 import pytest
 
 from caseboard.tools import McpServer, Toolbox
 from tests.models.helpers import HIGH, MCP_SERVER, error_of, judge, run, steps, team_of
+from tests.support.daemon import eventually
 from tests.support.models import Scripted, calls
 from tests.support.processes import until
 from tests.support.servers import free_port
@@ -20,6 +23,14 @@ async def results(tools, *wanted):
         return [f"{each.status}: {each.output}" for each in found]
 
     return (await run(team_of(work))).result.value
+
+
+def is_running(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 async def test_stdio_with_only_the_named_tools_and_variables_and_a_restart(monkeypatch):
@@ -42,6 +53,35 @@ async def test_stdio_with_only_the_named_tools_and_variables_and_a_restart(monke
     assert (shared, private) == ("ok: yes", "ok: unset")
     assert crashed.startswith("error: the MCP server failed")
     assert after.startswith("ok: Backups")
+
+
+async def test_a_server_that_hangs_is_ended_and_replaced():
+    server = McpServer(command=MCP_SERVER)
+    tools = [server.tool("pid", timeout=10), server.tool("freeze", timeout=0.5)]
+    first, frozen, second = await results(tools, ("pid", {}), ("freeze", {}), ("pid", {}))
+    assert frozen == "error: no result within 0.5 s"
+    assert second.startswith("ok: ") and second != first
+    await eventually(lambda: not is_running(int(first.removeprefix("ok: "))))
+
+
+async def test_one_calls_time_out_does_not_cut_off_another():
+    server = McpServer(command=MCP_SERVER)
+    box = Toolbox([server.tool("pid"), server.tool("pid", name="hasty", timeout=0.5)])
+
+    async def work(ctx):
+        for name in ("pid", "hasty"):
+            await box.call(ctx, name, {})
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(box.call, ctx, "hasty", {"after": 60})
+            return (await box.call(ctx, "pid", {"after": 4})).result.status
+
+    assert (await run(team_of(work))).result.value == "ok"
+
+
+async def test_a_schema_that_cannot_be_applied_refuses_the_call():
+    greet = McpServer(command=MCP_SERVER).tool("greet")
+    (result,) = await results([greet], ("greet", {"name": "Ada"}))
+    assert result.startswith("refused: invalid arguments: the tool's schema cannot be applied")
 
 
 async def test_streamable_http():

@@ -7,10 +7,10 @@ import pytest
 
 from caseboard import Context, Team, WiringError
 from caseboard.models import model_agent
-from caseboard.tools import Approval, skills, tool
+from caseboard.tools import Approval, McpServer, Toolbox, skills, tool
 from tests.models.helpers import HIGH, Alert, Verdict, judge, run, simulate, steps
 from tests.support.daemon import eventually
-from tests.support.models import Scripted, calls, data_of
+from tests.support.models import Raw, Scripted, calls, data_of
 
 
 def told(request):
@@ -99,6 +99,16 @@ def test_a_tool_that_cannot_be_validated_is_refused():
         tool(lambda host: host, name="loose")
 
 
+@pytest.mark.parametrize(
+    ("tools", "fix"),
+    [(usage, "in a list"), (["usage"], "not a function"), ([McpServer(command=("x",))], ".tool(")],
+)
+def test_what_is_not_a_list_of_tools_is_refused(tools, fix):
+    with pytest.raises(WiringError) as caught:
+        Toolbox(tools)
+    assert fix in str(caught.value)
+
+
 class Desk:
     """An agent with a risky tool, a second with the same one, and a model that wants it run."""
 
@@ -148,6 +158,18 @@ async def test_a_risky_tool_runs_once_with_the_approved_arguments():
     board = data_of(endpoint.requests[-1])["board"]
     assert (board[0]["subject"], board[-1]["result"]["output"]) == ("alert.raised", "restarted")
     assert "already requested" in told(endpoint.requests[-1])[0]["output"]
+
+
+async def test_a_redrive_after_the_case_closed_does_not_run_a_risky_tool_again():
+    with Scripted(insistent, Raw(400), HIGH) as endpoint:
+        desk = Desk(endpoint)
+        async with simulate(desk.team) as sim:
+            ask = await asked(sim)
+            await sim.answer(ask.id, Approval(True))
+            failed = await sim.case(ask.case_id)
+            child = await sim.case(await sim.redrive(failed.dead_letters[0].id))
+    assert (failed.reason, child.result, len(desk.ran)) == ("failed", Verdict("high"), 1)
+    assert outcome(child).status == "ok"
 
 
 @pytest.mark.parametrize("answer", [Approval(False, "not now"), None])

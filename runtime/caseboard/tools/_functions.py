@@ -22,7 +22,8 @@ class FunctionTool(Tool, Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], /, **options: Unpack[Options]) -> None:
         super().__init__(getattr(function, "__name__", ""), **options)
-        self.function: Callable[..., R] = function
+        self._function: Callable[..., R] = function
+        self._options = options
         try:
             parameters = inspect.signature(function, eval_str=True).parameters.values()
             self._contexts = [each.name for each in parameters if each.annotation is Context]
@@ -36,7 +37,7 @@ class FunctionTool(Tool, Generic[P, R]):
         self._description = Description(self.name, inspect.getdoc(function) or "", schema)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.function(*args, **kwargs)
+        return self._function(*args, **kwargs)
 
     async def _describe(self, ctx: Context) -> Description:
         return self._description
@@ -48,7 +49,7 @@ class FunctionTool(Tool, Generic[P, R]):
     async def _run(self, ctx: Context, arguments: dict[str, Any]) -> object:
         typed = msgspec.structs.asdict(msgspec.convert(arguments, self._arguments, str_keys=True))
         given = typed | dict.fromkeys(self._contexts, ctx)
-        return await call(functools.partial(self.function, **given))
+        return await call(functools.partial(self._function, **given))
 
 
 @overload
@@ -68,8 +69,10 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
     if function is None:
         return lambda function: tool(function, **options)
     if isinstance(function, FunctionTool):  # new options over its own
-        own: Any = {name: getattr(function, name) for name in Options.__annotations__}
-        return FunctionTool(function.function, **(own | options))
+        return FunctionTool(function._function, **(function._options | options))
+    if not callable(function):
+        kind = type(function).__name__
+        raise WiringError(f'a {kind} is not a function; for an MCP tool, use server.tool("NAME")')
     return FunctionTool(function, **options)
 
 

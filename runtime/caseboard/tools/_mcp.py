@@ -1,5 +1,6 @@
 """The tools of an MCP server."""
 
+import re
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Unpack
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class McpServer(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A `command` that speaks MCP on stdio, or the `url` of a streamable HTTP server.
 
-    It is started or contacted on first use, and again after a failure.
+    It is started or contacted on first use, and afresh after it dies or a call times out.
 
     pass_env: the environment variables that the command gets, besides basics such as PATH.
     token_env: the environment variable that holds the URL's bearer token.
@@ -38,7 +39,7 @@ class McpServer(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if self.url and not self.url.lower().startswith(("http://", "https://")):
             raise WiringError("an MCP server's url must begin with http:// or https://")
         if not find_spec("mcp"):
-            raise WiringError("MCP servers need an extra: pip install 'caseboard[mcp]'")
+            raise WiringError("MCP servers need caseboard's mcp extra: pip install mcp")
 
     def tool(self, remote_name: str, /, **options: Unpack[Options]) -> Tool:
         """One of its tools, with the options of `tool`. The server's own hints are not trusted."""
@@ -76,6 +77,8 @@ class _McpTool(Tool):
             error = exceptions.best_match(validator.iter_errors(arguments))
         except Unresolvable as unresolved:
             raise ValueError(f"the tool's schema refers to {unresolved.ref}") from None
+        except (re.error, exceptions.UnknownType) as broken:
+            raise ValueError(f"the tool's schema cannot be applied: {broken}") from None
         if error:
             raise ValueError(f"{error.message} - at `{error.json_path}`")
         return arguments

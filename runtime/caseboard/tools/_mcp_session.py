@@ -29,7 +29,7 @@ def session_for(**settings: Any) -> "Session":
     """The event loop's live session with this server, or a new one."""
     _sessions.set(sessions := _sessions.get({}))
     key = repr(settings)
-    if key not in sessions or sessions[key].ended:
+    if key not in sessions or sessions[key].retired:
         sessions[key] = Session(settings)
     return sessions[key]
 
@@ -43,29 +43,43 @@ class Session:
         self._tools: dict[str, tuple[str, dict[str, Any]]] = {}
         self._problem = "it did not answer"
         self._settled, self._stop = asyncio.Event(), asyncio.Event()
+        self._calls = 0  # in flight
+        self.retired = False  # it takes no new calls, and stops after its last
         self._owner = asyncio.create_task(self._own(), context=contextvars.Context())
-
-    @property
-    def ended(self) -> bool:
-        return self._stop.is_set()
 
     async def describe(self, name: str) -> tuple[str, dict[str, Any]]:
         await self._connected()
         if name not in self._tools:
-            self._stop.set()  # a redrive should list them afresh
+            self._retire()  # a redrive should list them afresh
             known = ", ".join(self._tools)
             raise PermanentError(f"the MCP server has no tool {name!r}; it has: {known}")
         return self._tools[name]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> object:
-        client = await self._connected()
+        self._calls += 1
+        try:
+            return await self._call(await self._connected(), name, arguments)
+        finally:
+            self._calls -= 1
+            if self.retired:
+                self._retire()
+
+    def _retire(self) -> None:
+        self.retired = True
+        if not self._calls:
+            self._stop.set()
+
+    async def _call(self, client: Client, name: str, arguments: dict[str, Any]) -> object:
         try:
             result = await client.call_tool(name, arguments)
+        except asyncio.CancelledError:  # the caller's time is up, and the server may be hung
+            self._retire()
+            raise
         except Exception as error:
             if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
                 raise ToolFailed(str(error)) from None
             if isinstance(error, ConnectionClosedError | SessionNotFoundError):
-                self._stop.set()
+                self._retire()
             raise OutcomeUnknown(f"the MCP server failed: {_cause(error)}") from None
         text = "\n".join(map(_text, result.content))
         if not text and result.structured_content is not None:
@@ -92,8 +106,7 @@ class Session:
         except Exception as error:
             self._problem = _cause(error)
         finally:
-            self._client = None
-            self._stop.set()
+            self._client, self.retired = None, True
             self._settled.set()
 
     async def _transport(self, stack: AsyncExitStack) -> Any:

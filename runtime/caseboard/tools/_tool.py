@@ -45,17 +45,17 @@ class Tool(ABC):
             raise WiringError(f"a tool has no option {min(unknown)!r}; it has {known}")
         self.name = options.get("name", default_name)
         self.risky = options.get("risky", False)
-        self.timeout = options.get("timeout", 30)
-        self.approval_timeout = options.get("approval_timeout", 900)
-        self.max_output = options.get("max_output", 8000)
+        self._timeout = options.get("timeout", 30)
+        self._approval_timeout = options.get("approval_timeout", 900)
+        self._max_output = options.get("max_output", 8000)
         if not re.fullmatch(r"[\w-]{1,64}", self.name, re.ASCII):
             raise WiringError(
                 f"the tool name {self.name!r} must be at most 64 letters, digits, _ and -; "
                 "give it another with name="
             )
-        check_range("timeout", self.timeout, 0.001)
-        check_range("approval_timeout", self.approval_timeout, 0)
-        check_range("max_output", self.max_output, 1, whole=True)
+        check_range("timeout", self._timeout, 0.001)
+        check_range("approval_timeout", self._approval_timeout, 0)
+        check_range("max_output", self._max_output, 1, whole=True)
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"

@@ -30,6 +30,8 @@ class Toolbox:
 
     def __init__(self, tools: Tools = ()) -> None:
         self._tools: dict[str, Tool] = {}
+        if not isinstance(tools, Iterable):
+            raise WiringError("put the tools in a list, even if there is only one")
         for each in tools:
             made = each if isinstance(each, Tool) else tool(each)
             if self._tools.setdefault(made.name, made) is not made:
@@ -56,7 +58,7 @@ class Toolbox:
             return await _refuse(ctx, name, valid, "this call was already requested in this case")
         digest = sha256(msgspec.json.encode(request, order="sorted")).hexdigest()
         default = Approval(False, "nobody answered in time")
-        ctx.ask(request, default=default, timeout=chosen.approval_timeout, once=f"tool:{digest}")
+        ctx.ask(request, default=default, timeout=chosen._approval_timeout, once=f"tool:{digest}")
         raise AwaitingApproval(f"{name} waits for approval; catch AwaitingApproval and return")
 
     async def resume(self, ctx: Context) -> list[Step[ToolResult]]:
@@ -118,8 +120,8 @@ async def _perform(
         if interrupted:
             return ToolResult(chosen.name, arguments, "unknown", "it was interrupted")
         status, output = await _outcome(ctx, chosen, arguments)
-        if len(output) > chosen.max_output:
-            output = f"{output[: chosen.max_output]} [cut: {len(output)} characters in all]"
+        if len(output) > chosen._max_output:
+            output = f"{output[: chosen._max_output]} [cut: {len(output)} characters in all]"
         return ToolResult(chosen.name, arguments, status, output.encode(errors="replace").decode())
 
     return await ctx.record(f"tool:{chosen.name}", run, arguments)
@@ -128,7 +130,7 @@ async def _perform(
 async def _outcome(ctx: Context, chosen: Tool, arguments: dict[str, Any]) -> tuple[Status, str]:
     lost: Status = "unknown" if chosen.risky else "error"
     try:
-        with anyio.move_on_after(chosen.timeout):
+        with anyio.move_on_after(chosen._timeout):
             value = await chosen._run(ctx, arguments)
             if isinstance(value, str):
                 return "ok", value
@@ -141,4 +143,4 @@ async def _outcome(ctx: Context, chosen: Tool, arguments: dict[str, Any]) -> tup
         if isinstance(error, BudgetExceeded | TryAgain) and not chosen.risky:
             raise
         return "error", f"{type(error).__name__}: {error}"
-    return lost, f"no result within {chosen.timeout:g} s"
+    return lost, f"no result within {chosen._timeout:g} s"

@@ -7,8 +7,8 @@ import pytest
 from caseboard import Limits, Team
 from caseboard.models import Model, generate, model_agent
 from caseboard.models._prices import tariff_of
-from tests.models.helpers import HIGH, Alert, Verdict, judge, run, simulate, team_of
-from tests.support.models import Scripted, says
+from tests.models.helpers import HIGH, Alert, Verdict, error_of, judge, run, simulate, team_of
+from tests.support.models import Raw, Scripted, says
 
 
 async def forever(ctx, model):
@@ -51,7 +51,23 @@ async def test_configured_prices_win_and_listed_ones_go_by_url():
     listed = await tariff_of(Model(**hosted))
     assert 0 < listed(1000, 0, 1000) < listed(1000, 0, 0) < listed(0, 1000, 0)
     assert (await tariff_of(Model(**hosted, input_price=2, output_price=3)))(10**6, 10**6, 0) == 5
-    assert (await tariff_of(Model(**hosted | {"url": "http://localhost/v1"})))(1000, 1000, 0) == 0
+    assert await tariff_of(Model(**hosted | {"url": "http://localhost/v1"})) is None
+
+
+async def test_a_turns_cost_cap_refuses_a_fallback_with_no_price():
+    with Scripted(Raw(429)) as first, Scripted(HIGH) as second:
+        prices = {"input_price": 1, "output_price": 1, "max_turn_cost": 1}
+        case = await judge(first.model(**prices, fallback=second.model(name="spare")))
+    assert "spare has no known price" in error_of(case)
+    assert not second.requests
+
+
+async def test_a_call_with_no_price_is_marked():
+    with Scripted(HIGH) as endpoint:
+        unknown = await judge(endpoint.model())
+        free = await judge(endpoint.model(input_price=0, output_price=0))
+    assert unknown.steps[0].result["unpriced"]
+    assert "unpriced" not in free.steps[0].result
 
 
 def penniless(model, out_of_budget):

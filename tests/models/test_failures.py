@@ -8,6 +8,7 @@ import anyio
 import msgspec
 import pytest
 
+from caseboard import Invalid
 from caseboard.models import Model, generate
 from caseboard.models._endpoint import endpoint_of
 from tests.models.helpers import HIGH, Verdict, error_of, judge, run, team_of
@@ -140,6 +141,7 @@ async def test_the_cache_serves_another_case_until_it_expires_and_keeps_only_val
 
 async def test_a_key_goes_only_to_its_endpoint(monkeypatch, capfd):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-another")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer sk-for-a-proxy")
     monkeypatch.setenv("THE_KEY", "sk-secret\n")
     with Scripted(Raw(401, {"error": {"message": "bad key sk-secret"}})) as endpoint:
         case = await judge(endpoint.model(api_key_env="THE_KEY"))
@@ -152,3 +154,26 @@ async def test_a_key_goes_only_to_its_endpoint(monkeypatch, capfd):
     assert "bad key [key]" in error_of(case)
     assert "sk-secret" not in msgspec.json.encode(case).decode() + "".join(capfd.readouterr())
     assert "NO_SUCH_KEY holds no key" in error_of(unset)
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("url", "http://localhost:PORT/v1"),
+        ("url", "http://localhost/v1\n"),
+        ("url", "http://[::1/v1"),
+        ("structured", "JSON"),
+        ("max_tokens_field", "max_token"),
+        ("fallback", "spare"),
+    ],
+)
+def test_a_wrong_setting_is_refused_before_any_call(setting, value):
+    with pytest.raises(Invalid, match=f"^{setting} must"):
+        Model(**{"name": "m", "url": "http://localhost/v1", setting: value})
+
+
+def test_a_wrong_variable_is_named(monkeypatch):
+    monkeypatch.setenv("CASEBOARD_MODEL", "m")
+    monkeypatch.setenv("CASEBOARD_MODEL_URL", "localhost:11434")
+    with pytest.raises(Invalid, match="CASEBOARD_MODEL_URL: url must be like"):
+        Model.from_env()

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from caseboard import Team, agent, subject
-from caseboard.models import model_agent
+from caseboard import Context, Team, agent, subject
+from caseboard.models import Source, model_agent
 from tests.models.helpers import HIGH, Alert, Verdict, run, simulate, steps
 from tests.support.models import Raw, Scripted, data_of
 
@@ -80,3 +80,32 @@ async def test_recall_by_embeddings_needs_no_word_in_common():
     with Scripted(echo) as endpoint:
         (past,) = await recalled(endpoint, texts, recall=1, embeddings=endpoint.model(name="e"))
     assert past["result"] == {"cause": "disk full"}
+
+
+async def test_an_agents_turn_cap_binds_its_embeddings_too():
+    with Scripted(echo) as endpoint:
+        options = {"name": "a", "on": Alert, "posts": Explained, "recall": 1}
+        embeddings = endpoint.model(name="e", template_tokens=5000)
+        one = model_agent(
+            endpoint.model(max_turn_tokens=4000), "Why?", embeddings=embeddings, **options
+        )
+        team = Team("test", [one], opens_on=Alert, ends_on=Explained)
+        async with simulate(team) as sim:
+            reasons = [(await sim.run(team, Alert())).reason for _ in range(2)]
+    assert (reasons, len(endpoint.requests)) == (["resolved", "budget"], 1)
+
+
+@subject("note.judged")
+class Cited(Struct):
+    source: Source
+
+
+async def test_a_message_that_the_agent_may_not_read_is_not_offered_as_a_source():
+    @agent(posts=Note)
+    async def noter(_: Alert, ctx: Context) -> None:
+        ctx.post(Note(ctx.inputs[0].id), ctx.inputs)
+
+    with Scripted({"source": "S1"}, {"source": "S2"}) as endpoint:
+        one = model_agent(endpoint.model(), "Cite.", name="a", on=Note, posts=Cited, reads=[Note])
+        case = await run(Team("test", [noter, one], opens_on=Alert, ends_on=Cited))
+    assert case.result == Cited(case.messages[1].id)

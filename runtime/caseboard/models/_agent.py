@@ -5,6 +5,7 @@ from typing import Any, Literal, Unpack
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from caseboard_protocol.errors import BudgetExceeded, Invalid
 from caseboard_protocol.messages import Message
@@ -68,6 +69,9 @@ def model_agent(
     except (Invalid, ModelError) as error:
         raise WiringError(f"agent {name}: {error}") from None
     plea = _Plea(name, choice) if out_of_budget == "ask" else None
+    if embeddings:
+        caps = {cap: getattr(model, cap) for cap in ("max_turn_tokens", "max_turn_cost")}
+        embeddings = replace(embeddings, **{k: v for k, v in caps.items() if v is not None})
 
     async def think(ctx: Context, outcomes: list[Any]) -> None:
         data: dict[str, Any] = {}

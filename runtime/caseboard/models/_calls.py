@@ -2,10 +2,12 @@
 
 import unicodedata
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import msgspec
+import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -30,6 +32,7 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
     output_tokens: int = 0
     cached_tokens: int = 0  # of the input, by the endpoint
     estimated: bool = False  # the endpoint gave no count, so these are the reserved ones
+    unpriced: bool = False  # no price is known, so its cost is recorded as 0
     from_cache: bool = False
     finish_reason: str | None = None
     error: str | None = None
@@ -82,7 +85,12 @@ async def spend(
     known: C | None = None,
 ) -> Step[C]:
     """Run `send`, which can use `most` input and output tokens, unless its result is `known`."""
-    endpoint, tariff = endpoint_of(model), await tariff_of(model)
+    endpoint, priced = endpoint_of(model), await tariff_of(model)
+    if not priced:
+        if (model.max_turn_cost, turn_caps.max_turn_cost) != (None, None):
+            raise ModelError(f"{model.name} has no known price: set input_price and output_price")
+        _warn_once(model.name)
+    tariff = priced or (lambda *_: 0)
     unmeasured = {"input_tokens": most[0], "output_tokens": most[1], "estimated": True}
 
     def usage(call: Call) -> Usage:
@@ -112,7 +120,8 @@ async def spend(
 
     async def perform(_: str) -> C:
         call = known or held_back() or await send_and_watch()
-        return replace(call, attempt=ctx.attempt, **(unmeasured if call.estimated else {}))
+        counts = unmeasured if call.estimated else {}
+        return replace(call, attempt=ctx.attempt, unpriced=not priced, **counts)
 
     async def record(reserve: Usage) -> Step[C]:
         _check_turn_caps(turn_caps, reserve, _spent.get(ctx, Usage()))
@@ -143,3 +152,11 @@ def _check_turn_caps(model: Model, wanted: Usage, spent: Usage) -> None:
         if cap is not None and amount and used + amount > cap:
             left = max(cap - used, 0)
             raise BudgetExceeded(f"the call reserves {amount:g}; {name} leaves {left:g}")
+
+
+@cache
+def _warn_once(name: str) -> None:
+    structlog.get_logger("caseboard").warning(
+        "no price is known, so cost limits do not count it: set input_price and output_price",
+        model=name,
+    )

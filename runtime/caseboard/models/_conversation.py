@@ -84,7 +84,8 @@ class _Conversation(Generic[T]):
         data: object,
         options: Options,
     ) -> None:
-        self._ctx, self._shape, self._sources = ctx, shape, Sources()
+        self._ctx, self._shape = ctx, shape
+        self._sources = Sources(reads_all=ctx._contract.spec.reads is None)
         self._toolbox = Toolbox(options.get("tools", ()))
         self._steps_left = options.get("max_steps", 8)
         self._repairs_left = options.get("repairs", 2)

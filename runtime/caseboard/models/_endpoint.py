@@ -88,9 +88,11 @@ class Endpoint:
         import httpx2
         import openai
 
+        # Without this, a key in OPENAI_CUSTOM_HEADERS would replace the endpoint's own.
+        own: openai.RequestOptions = {"headers": {"Authorization": f"Bearer {client.api_key}"}}
         try:
             with anyio.fail_after(seconds):  # the client's own time-out is for each read
-                response = await client.post(path, body=body, cast_to=httpx2.Response)
+                response = await client.post(path, body=body, cast_to=httpx2.Response, options=own)
         except openai.APIStatusError as error:
             raise self._rejection(error.response) from None
         except TimeoutError:

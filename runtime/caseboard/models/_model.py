@@ -50,15 +50,20 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     fallback: "Model | None" = None
 
     def __post_init__(self) -> None:
-        url = urlsplit(self.url)
-        if url.scheme not in ("http", "https") or not url.hostname:
+        if not _is_http(self.url):
             raise Invalid("url must be like http://localhost:11434/v1")
-        if url.path.rstrip("/").endswith("/chat/completions"):
+        if urlsplit(self.url).path.rstrip("/").endswith("/chat/completions"):
             raise Invalid("url must stop before /chat/completions")
         if not 0 < len(self.name) <= 150:
             raise Invalid("name must be the endpoint's name for the model, in 1 to 150 characters")
         if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise Invalid("api_key_env must name an environment variable, not hold the key")
+        if self.structured not in ("schema", "json", "prompt"):
+            raise Invalid('structured must be "schema", "json" or "prompt"')
+        if self.max_tokens_field not in (None, "max_tokens", "max_completion_tokens"):
+            raise Invalid('max_tokens_field must be "max_tokens" or "max_completion_tokens"')
+        if not isinstance(self.fallback, Model | None):
+            raise Invalid("fallback must be another Model")
         if taken := _OURS & self.extra.keys():
             raise Invalid(f"extra cannot set {min(taken)}")
         if (self.input_price is None) != (self.output_price is None):
@@ -80,8 +85,20 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if not (name and url):
             raise WiringError("no model is configured: set CASEBOARD_MODEL and CASEBOARD_MODEL_URL")
         key = "CASEBOARD_MODEL_KEY"
-        return cls(name=name, url=url, api_key_env=key if os.environ.get(key) else None)
+        try:
+            return cls(name=name, url=url, api_key_env=key if os.environ.get(key) else None)
+        except Invalid as error:
+            raise WiringError(f"CASEBOARD_MODEL and CASEBOARD_MODEL_URL: {error}") from None
 
 
 def with_fallbacks(model: Model) -> list[Model]:
     return [model, *with_fallbacks(model.fallback)] if model.fallback else [model]
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_address = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return has_address and parts.scheme in ("http", "https") and not re.search(r"\s", url)

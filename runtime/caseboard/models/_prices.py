@@ -5,15 +5,14 @@ from datetime import UTC, datetime
 from functools import cache
 
 import anyio
-import structlog
 
-from ._model import Model, ModelError
+from ._model import Model
 
 # From input tokens, output tokens, and how many of the input tokens the endpoint had cached.
 Tariff = Callable[[int, int, int], float]
 
 
-async def tariff_of(model: Model) -> Tariff:
+async def tariff_of(model: Model) -> Tariff | None:
     """Fixed now, so that a price that depends on the hour cannot outgrow its reservation."""
     now = datetime.now(UTC)
     if model.input_price is not None and model.output_price is not None:
@@ -21,10 +20,7 @@ async def tariff_of(model: Model) -> Tariff:
         return lambda sent, received, _: (sent * rates[0] + received * rates[1]) / 1e6
     if await anyio.to_thread.run_sync(is_listed, model.name, model.url):
         return lambda *tokens: _listed(model.name, model.url, now, *tokens)
-    if model.max_turn_cost is not None:
-        raise ModelError(f"{model.name} has no known price: set input_price and output_price")
-    _warn_once(model.name)
-    return lambda *_: 0
+    return None
 
 
 @cache
@@ -43,11 +39,3 @@ def _listed(name: str, url: str, at: datetime, sent: int, received: int, cached:
     usage = Usage(input_tokens=sent, output_tokens=received, cache_read_tokens=min(cached, sent))
     price = calc_price(usage, name, provider_api_url=url, genai_request_timestamp=at)
     return float(price.total_price)
-
-
-@cache
-def _warn_once(name: str) -> None:
-    structlog.get_logger("caseboard").warning(
-        "no price is known, so cost limits do not count it: set input_price and output_price",
-        model=name,
-    )

@@ -20,6 +20,7 @@ Source: TypeAlias = Annotated[str, Meta(extra_json_schema={MARK: True})]
 
 # How chat templates begin their control tokens, which servers honour even inside a message.
 _CONTROL = re.compile(r"<(?=[^\s\d=])|\[(?=/?[A-Z_]+\])")
+_STEP_ID = re.compile(r"\.s\d+\Z")
 
 
 def as_text(value: object) -> str:
@@ -29,7 +30,8 @@ def as_text(value: object) -> str:
 
 
 class Sources:
-    def __init__(self) -> None:
+    def __init__(self, *, reads_all: bool = True) -> None:
+        self._reads_all = reads_all
         self.shown: dict[str, Message[Any] | Step[Any]] = {}
         self.ids: dict[str, str] = {}  # by label
         self._labels: dict[str, str] = {}
@@ -48,12 +50,13 @@ class Sources:
             case list() | tuple():
                 return [self.show(each, cited) for each in data]
             case str() if data in cited:
-                return self._label(data)
+                # The supervisor would refuse a post that cites a message outside `reads`.
+                return self._label(data, citable=self._reads_all or bool(_STEP_ID.search(data)))
         return data
 
     def admit(self, source: Message[Any] | Step[Any]) -> str:
         self.shown[source.id] = source
-        return self._label(source.id)
+        return self._label(source.id, citable=True)
 
     def resolve(self, label: str) -> str:
         if label not in self.ids:
@@ -61,7 +64,8 @@ class Sources:
             raise ValueError(f"there is no source {label[:80]!r}; the sources are: {known}")
         return self.ids[label]
 
-    def _label(self, source_id: str) -> str:
+    def _label(self, source_id: str, *, citable: bool) -> str:
         label = self._labels.setdefault(source_id, f"S{len(self._labels) + 1}")
-        self.ids[label] = source_id
+        if citable:
+            self.ids[label] = source_id
         return label

@@ -132,6 +132,12 @@ def test_stock_roles(tmp_path, role):
         ('"Sort."', '"Sort."\n[tools.x]\npython = "no.py:x"', "tools.x: cannot load no.py:x"),
         ('"Sort."', '"Sort."\n[variants.b]\nlimits.deadline = "1h"', "variants.b.limits.deadline"),
         ('"Sort."', '"Sort', "line 15"),
+        ('"Sort."', '"Sort."\nmax_turn_cost = 1', "agents.sorter: a cost limit needs its price"),
+        ('["a", "b"]', '{ type = "int", choices = ["1"] }', "queue: choices are for str"),
+        ('["a", "b"]', '{ type = "int", min = 2, max = 1 }', "queue: min is above max"),
+        ('["a", "b"]', '{ type = "source", default = "x" }', "queue: a source cannot have"),
+        ('name = "desk"', 'name = "desk"\nlifespan = "os:sep"', "lifespan: os:sep is not a func"),
+        ('"Sort."', '"Sort."\n[agents.x]\nrole = "executor"\nevidence = "ask"', "x.evidence: "),
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_fix(tmp_path, old, new, error):
@@ -139,3 +145,19 @@ def test_a_mistake_names_the_file_the_key_and_the_fix(tmp_path, old, new, error)
         load(tmp_path, BASE.replace(old, new))
     assert str(caught.value).startswith(f"{tmp_path / 'team.toml'}: ")
     assert error in str(caught.value)
+
+
+def test_a_cost_limit_refuses_the_environments_model_if_it_has_no_price(tmp_path, monkeypatch):
+    monkeypatch.setenv("CASEBOARD_MODEL", "m")
+    monkeypatch.setenv("CASEBOARD_MODEL_URL", "http://127.0.0.1:9/v1")
+    text = BASE[: BASE.index("max_rounds")] + "max_cost = 1\n" + BASE[BASE.index("[messages") :]
+    with pytest.raises(WiringError, match=r"agents\.sorter: a cost limit needs its price"):
+        load(tmp_path, text)
+
+
+async def test_a_file_saved_on_windows_gives_the_same_prompt(tmp_path):
+    with Scripted({"queue": "a"}) as endpoint:
+        text = BASE.replace('"Sort."', '"""\nSort\nit."""')
+        for saved in text, "\ufeff" + text.replace("\n", "\r\n"):
+            assert (await result_of(load(tmp_path, saved, endpoint.url))).queue == "a"
+    assert endpoint.requests[0] == endpoint.requests[1]

@@ -9,11 +9,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from caseboard_protocol.spec import Limits
+
 from .._sdk.agent import Agent, AnyAgent, contract_of
 from .._sdk.subjects import Topic
 from ..models import Model, model_agent
 from ..tools import Tool, skills
-from .references import resolve
+from .references import function_at, resolve
+from .resources import check_prices
 from .tables import Mistake, at, check_keys, pick
 
 _TURN_CAPS = {"max_turn_tokens": int, "max_turn_cost": float}
@@ -32,6 +35,7 @@ class Scope(Struct, frozen=True):
     """What the rest of the file declares."""
 
     folder: Path
+    limits: Limits
     messages: dict[str, type]
     models: dict[str, Model]
     tools: dict[str, Tool]
@@ -83,6 +87,7 @@ def _prompted(name: str, table: dict[str, Any], scope: Scope) -> Any:
     with at("model"):
         model = _model(table.get("model"), scope)
     model = msgspec.structs.replace(model, **_arguments(table, _TURN_CAPS, scope))
+    check_prices(model, scope.limits)
     return build(model, name=name, **arguments)
 
 
@@ -126,8 +131,10 @@ def _argument(key: str, value: Any, kind: Any, scope: Scope) -> Any:
             return pick_all(scope.tools, "tool", "tools.{}")
         case "embeddings":
             return _model(value, scope)
+        case "out_of_budget" if value == "ask":
+            return value
         case "out_of_budget" | "evidence":
-            return value if value == "ask" else resolve(msgspec.convert(value, str), scope.folder)
+            return function_at(msgspec.convert(value, str), scope.folder)
     return msgspec.convert(value, kind)
 
 

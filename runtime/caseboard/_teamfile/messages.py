@@ -59,7 +59,14 @@ def _field(written: Any, named: dict[str, Any]) -> tuple[Any, Any]:
     if not isinstance(written, dict):
         written = {"choices" if isinstance(written, list) else "type": written}
     field = read(written, _Field)
+    words = re.findall(r"\w+", field.type)
+    if field.min is not None and field.max is not None and field.min > field.max:
+        raise Mistake("min is above max; swap them")
+    if field.default and "source" in words:
+        raise Mistake("a source cannot have a default; end its type with ? to make it optional")
     if field.choices:
+        if "str" not in words:
+            raise Mistake("choices are for str and list[str]; for a number, use min and max")
         named = named | {"str": Literal[tuple(field.choices)]}
     spelt = field.type.replace(" ", "")
     kind = _type(spelt.removesuffix("?"), named)

@@ -25,6 +25,12 @@ def resolve(reference: str, folder: Path) -> Any:
         raise Mistake(f"cannot load {reference}: {type(error).__name__}: {error}") from error
 
 
+def function_at(reference: str, folder: Path) -> Any:
+    if not callable(found := resolve(reference, folder)):
+        raise Mistake(f"{reference} is not a function")
+    return found
+
+
 def import_file(path: Path) -> ModuleType:
     """Import it once, under the name that its neighbours know it by if that name is free."""
     path = path.resolve()

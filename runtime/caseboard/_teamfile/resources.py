@@ -9,9 +9,10 @@ from msgspec import Struct
 from caseboard_protocol.spec import Limits
 
 from ..models import Model
+from ..models._model import with_fallbacks
 from ..models._prices import is_listed
 from ..tools import McpServer, Tool, tool
-from .references import resolve
+from .references import function_at
 from .tables import Mistake, at, pick, read
 
 Tables = dict[str, dict[str, Any]]
@@ -38,12 +39,21 @@ def models_in(tables: Tables, limits: Limits) -> dict[str, Model]:
         fallback = None if other is None else build(other, (*behind, name))
         with at("models", name):
             model = msgspec.structs.replace(read(table, Model), fallback=fallback)
-            capped = {limits.max_cost, limits.max_daily_cost, model.max_turn_cost} != {None}
-            if capped and model.input_price is None and not is_listed(model.name, model.url):
-                raise Mistake("a cost limit needs its price: add input_price and output_price")
+            check_prices(model, limits)
         return model
 
     return {name: build(name, ()) for name in tables}
+
+
+def check_prices(model: Model, limits: Limits) -> None:
+    if {limits.max_cost, limits.max_daily_cost, model.max_turn_cost} == {None}:
+        return
+    for each in with_fallbacks(model):
+        if each.input_price is None and not is_listed(each.name, each.url):
+            raise Mistake(
+                "a cost limit needs its price: add input_price and output_price "
+                f"to a [models] table for {each.name}"
+            )
 
 
 def tools_in(tables: Tables, server_tables: Tables, folder: Path) -> dict[str, Tool]:
@@ -62,10 +72,7 @@ def _tool(name: str, table: dict[str, Any], servers: dict[str, McpServer], folde
     written = read(table, _ToolTable)
     options: Any = {k: v for k, v in table.items() if k not in ("python", "server", "tool")}
     if written.python and not written.server:
-        function = resolve(written.python, folder)
-        if isinstance(function, Tool) and not callable(function):
-            raise Mistake("python must name a function; for an MCP tool, use server")
-        return tool(function, name=name, **options)
+        return tool(function_at(written.python, folder), name=name, **options)
     if written.server and not written.python:
         server = pick(written.server, servers, "server", f"add [servers.{written.server}]")
         return server.tool(written.tool or name, name=name, **options)

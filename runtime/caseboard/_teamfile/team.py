@@ -10,7 +10,7 @@ from caseboard_protocol.spec import Limits
 from .._sdk.team import Team, by_name
 from .agents import Scope, agents_in
 from .messages import message_types
-from .references import resolve
+from .references import function_at
 from .resources import Tables, models_in, tools_in
 from .tables import Mistake, at, merged, read
 
@@ -63,6 +63,7 @@ def _team(table: dict[str, Any], folder: Path, variant: str | None) -> Team:
         limits = read(file.limits, Limits)
     scope = Scope(
         folder,
+        limits,
         message_types(file.messages, file.types, folder),
         models_in(_tables("models", file.models), limits),
         tools_in(_tables("tools", file.tools), _tables("servers", file.servers), folder),
@@ -72,7 +73,7 @@ def _team(table: dict[str, Any], folder: Path, variant: str | None) -> Team:
         with at("agents", name):
             agents += agents_in(name, written, scope)
     with at("lifespan"):
-        lifespan = resolve(file.lifespan, folder) if file.lifespan else None
+        lifespan = function_at(file.lifespan, folder) if file.lifespan else None
     return Team(
         file.name,
         agents,

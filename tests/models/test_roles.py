@@ -8,7 +8,7 @@ from msgspec import Struct
 import caseboard
 from caseboard import Context, Limits, Team, WiringError, agent, subject
 from caseboard_agents import research, roles
-from tests.models.helpers import MCP_SERVER, Alert, run
+from tests.models.helpers import MCP_SERVER, Alert, error_of, run
 from tests.support.models import Raw, Scripted, data_of, says
 
 
@@ -89,6 +89,20 @@ async def test_the_arbiter_rules_for_a_real_proposal():
     assert case.result == roles.Ruling({"number": 2}, "proposer", "r")
 
 
+@pytest.mark.parametrize(
+    ("role", "reply"),
+    [
+        (roles.arbiter, {"reason": "r", "best": "S1"}),
+        (roles.reviewer, {"problems": [], "score": 9}),
+    ],
+)
+async def test_a_role_that_may_read_nothing_still_decides(role, reply):
+    with Scripted(reply) as endpoint:
+        agents = [role(endpoint.model(), on=Alert, reads=[])]
+        case = await run(Team("t", agents, opens_on=Alert, ends_on=[roles.Ruling, roles.Reviewed]))
+    assert case.reason == "resolved"
+
+
 async def test_debaters_take_turns_and_the_judge_hears_them_all():
     count = itertools.count()
 
@@ -165,6 +179,19 @@ async def test_research_over_an_mcp_search_tool(tmp_path):
 )
 async def test_research_may_end_without_a_report(tmp_path, question, end):
     assert isinstance((await investigate(tmp_path, question)).result, end)
+
+
+async def test_research_under_a_cost_limit_needs_a_price(tmp_path):
+    case = await investigate(tmp_path, "backups", 'folder = "docs"\nlimits.max_cost = 1')
+    assert "m has no known price" in error_of(case)
+    assert not case.usage
+
+
+def test_a_folder_that_is_too_large_is_refused_at_the_start(tmp_path):
+    with (tmp_path / "huge.txt").open("wb") as file:
+        file.truncate(65 * 2**20)
+    with Scripted() as endpoint, pytest.raises(WiringError, match="over 64 MiB"):
+        research.build(endpoint.model(), tmp_path)
 
 
 def test_research_needs_a_model(monkeypatch):

@@ -21,8 +21,9 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
-        if not self._files():
+        if not (files := self._files()):
             raise WiringError(f"{path} is not a folder with {', '.join(_SUFFIXES)} files")
+        self._check_size(files, WiringError)
         self._indexed: list[tuple[Path, int, int]] = []
         self._lock = threading.Lock()
         self._index = sqlite3.connect(":memory:", check_same_thread=False)
@@ -47,11 +48,14 @@ class Folder:
             and not any(part.startswith(".") for part in path.relative_to(self._path).parts)
         ]
 
+    def _check_size(self, files: list[tuple[Path, int, int]], error: type[Exception]) -> None:
+        if sum(size for _, size, _ in files) > _MAX_BYTES:
+            raise error(f"{self._path} holds over 64 MiB of text: use an MCP search tool")
+
     def _refresh(self) -> None:
         if (files := self._files()) == self._indexed:
             return
-        if sum(size for _, size, _ in files) > _MAX_BYTES:
-            raise PermanentError(f"{self._path} holds over 64 MiB of text: use an MCP search tool")
+        self._check_size(files, PermanentError)
         with self._index:
             self._index.execute("DELETE FROM passages")
             for path, _, _ in files:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from caseboard import Context, Message, WiringError, subject
 from caseboard.models import Model, Source, generate, read_board
 
-from ._common import AnyAgent, Paragraph, wired
+from ._common import AnyAgent, Paragraph, request_of, wired
 
 _ARBITER = "These proposals compete. Choose the best supported one, and say why. "
 _DEBATER = "You are {side} in a debate. Your position: {stance}\nAnswer the others' last points. "
@@ -97,6 +97,6 @@ async def _choose(
 ) -> tuple[Message[Any], str]:
     # Without their own sources, the options are all that the model can name.
     shown = [replace(each, sources=()) for each in options]
-    data = {"request": (await ctx.read())[0].body, "options": shown}
+    data = {"request": await request_of(ctx), "options": shown}
     choice = await generate(ctx, model, _Choice, prompt, data)
     return next(each for each in options if each.id == choice.best), choice.reason

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from caseboard import Closing, Context, Message, subject
 from caseboard.models import Model, generate
 
-from ._common import AnyAgent, Sentence, wired
+from ._common import AnyAgent, Sentence, request_of, wired
 
 _PROMPT = (
     "Review the draft against the request. List only problems that must be mended, each specific "
@@ -49,7 +49,7 @@ def reviewer(
             if not (draft.body.result_id or await ctx.read(Reviewed)):
                 await _salvage(ctx, returned, on)
             return
-        data = {"request": (await ctx.read())[0].body, "draft": draft.body}
+        data = {"request": await request_of(ctx), "draft": draft.body}
         critique = await generate(ctx, model, _Critique, _PROMPT + prompt, data)
         best = max(returned, key=lambda each: each.body.score, default=None)
         sources = [draft.id, *draft.sources]

@@ -59,6 +59,8 @@ class Start(_Tagged):
     inputs: list[Message[Raw]] | None  # None when they are large: fetch them with `Read`
     sampled: bool | None = None  # the flag in the sender's traceparent, if there was one
     previous: str | None = None  # the case before this one with the same key
+    cost_capped: bool = False  # the case has max_cost or max_daily_cost
+    lost: Usage | None = None  # what earlier attempts were charged for steps that left no record
 
 
 class Probe(_Tagged):

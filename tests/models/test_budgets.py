@@ -2,13 +2,15 @@
 
 import json
 
+import anyio
 import pytest
 
-from caseboard import Limits, Team
+from caseboard import Context, Limits, Team, agent
 from caseboard.models import Model, generate, model_agent
 from caseboard.models._prices import tariff_of
 from tests.models.helpers import HIGH, Alert, Verdict, error_of, judge, run, simulate, team_of
-from tests.support.models import Raw, Scripted, says
+from tests.support.daemon import eventually
+from tests.support.models import HANG, Raw, Scripted, says
 
 
 async def forever(ctx, model):
@@ -60,6 +62,30 @@ async def test_a_turns_cost_cap_refuses_a_fallback_with_no_price():
         case = await judge(first.model(**prices, fallback=second.model(name="spare")))
     assert "spare has no known price" in error_of(case)
     assert not second.requests
+
+
+@pytest.mark.parametrize("cap", ["max_cost", "max_daily_cost"])
+async def test_a_teams_cost_cap_refuses_a_model_with_no_price(cap):
+    with Scripted(HIGH) as endpoint:
+        case = await judge(endpoint.model(), limits={cap: 1})
+    assert "scripted has no known price" in error_of(case)
+    assert not endpoint.requests
+
+
+async def test_a_call_lost_with_its_attempt_counts_against_the_turn():
+    @agent(timeout=100)
+    async def asker(_: Alert, ctx: Context) -> Verdict:
+        return await generate(ctx, endpoint.model(max_turn_tokens=3000), Verdict, "Judge.")
+
+    with Scripted(HANG, HIGH) as endpoint:
+        team = Team("test", [asker], opens_on=Alert, ends_on=Verdict)
+        async with simulate(team) as sim, anyio.create_task_group() as tasks:
+            tasks.start_soon(sim.publish, Alert())
+            await eventually(lambda: endpoint.requests)
+            await sim.restart()
+            await sim.advance(200)
+            (case,) = await sim.cases()
+    assert (case.reason, len(endpoint.requests)) == ("budget", 1)
 
 
 async def test_a_call_with_no_price_is_marked():

@@ -44,9 +44,6 @@ def build(
 ) -> Team:
     """`documents` is a folder, or a search tool that takes the query as `argument`."""
     search = _by_tool(documents, argument) if isinstance(documents, Tool) else _in_folder(documents)
-    costs = [cap for cap in (limits.max_cost, limits.max_daily_cost) if cap is not None]
-    if costs and model.max_turn_cost is None:  # so that a model with no known price is refused
-        model = msgspec.structs.replace(model, max_turn_cost=min(costs))
 
     async def evidence(job: roles.Assignment, ctx: Context) -> list[Step[Any]]:
         """A step for each passage, so that a claim cites one and not the whole search."""

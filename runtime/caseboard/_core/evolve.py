@@ -303,7 +303,7 @@ def _move(case: CaseLog, turn: TurnLog, state: TurnState, at: float) -> None:
     elif turn.state == "running":
         del case.running[turn.id]
         for key, usage in list(turn.reserved.items()):  # nobody knows what these spent
-            _settle(case, turn, key, usage)
+            _lose(case, turn, key, usage)
 
     if state == "waiting":
         turn.waiting_since = at
@@ -338,7 +338,12 @@ def _recorded(case: CaseLog, entry: e.Recorded, at: float) -> None:
 
 
 def _released(case: CaseLog, entry: e.Released, at: float) -> None:
-    _settle(case, case.turns[entry.turn_id], entry.key, entry.usage)
+    _lose(case, case.turns[entry.turn_id], entry.key, entry.usage)
+
+
+def _lose(case: CaseLog, turn: TurnLog, key: str, spent: Usage) -> None:
+    turn.lost += spent
+    _settle(case, turn, key, spent)
 
 
 def _settle(case: CaseLog, turn: TurnLog, key: str, spent: Usage) -> None:

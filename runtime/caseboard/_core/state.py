@@ -52,6 +52,7 @@ class TurnLog(Struct, eq=False):
     posts: list[str] = []
     steps: dict[str, Step[Raw]] = {}
     reserved: dict[str, Usage] = {}
+    lost: Usage = NOTHING  # charged for steps that left no record
 
     @property
     def round(self) -> int:

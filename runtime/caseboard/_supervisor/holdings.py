@@ -114,4 +114,6 @@ class Holdings:
             None if large else inputs,
             case.sampled,
             case.previous,
+            case.limits.max_cost is not None or case.limits.max_daily_cost is not None,
+            turn.lost or None,
         )

@@ -2,12 +2,10 @@
 
 import unicodedata
 from collections.abc import Awaitable, Callable
-from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import msgspec
-import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -86,10 +84,9 @@ async def spend(
 ) -> Step[C]:
     """Run `send`, which can use `most` input and output tokens, unless its result is `known`."""
     endpoint, priced = endpoint_of(model), await tariff_of(model)
-    if not priced:
-        if (model.max_turn_cost, turn_caps.max_turn_cost) != (None, None):
-            raise ModelError(f"{model.name} has no known price: set input_price and output_price")
-        _warn_once(model.name)
+    capped = ctx._start.cost_capped or {model.max_turn_cost, turn_caps.max_turn_cost} != {None}
+    if capped and not priced:
+        raise ModelError(f"{model.name} has no known price: set input_price and output_price")
     tariff = priced or (lambda *_: 0)
     unmeasured = {"input_tokens": most[0], "output_tokens": most[1], "estimated": True}
 
@@ -124,8 +121,8 @@ async def spend(
         return replace(call, attempt=ctx.attempt, unpriced=not priced, **counts)
 
     async def record(reserve: Usage) -> Step[C]:
-        _check_turn_caps(turn_caps, reserve, _spent.get(ctx, Usage()))
-        _spent[ctx] = _spent.get(ctx, Usage()) + reserve
+        _check_turn_caps(turn_caps, reserve, _spent.setdefault(ctx, ctx._start.lost or Usage()))
+        _spent[ctx] += reserve
         try:
             step = await ctx.record(
                 f"model:{model.name}", perform, identity, reserve=reserve, usage=usage, returns=kind
@@ -152,11 +149,3 @@ def _check_turn_caps(model: Model, wanted: Usage, spent: Usage) -> None:
         if cap is not None and amount and used + amount > cap:
             left = max(cap - used, 0)
             raise BudgetExceeded(f"the call reserves {amount:g}; {name} leaves {left:g}")
-
-
-@cache
-def _warn_once(name: str) -> None:
-    structlog.get_logger("caseboard").warning(
-        "no price is known, so cost limits do not count it: set input_price and output_price",
-        model=name,
-    )

@@ -15,6 +15,8 @@ from .._ports import NoResponders, Stale
 from .connection import Connection, status_of
 
 TIMEOUT = 5.0
+# A cluster says nothing to a call while it has no leader, or if it gives a consumer to a dead peer.
+_REPEATED, _REPEAT_AFTER = ("STREAM.INFO.", "STREAM.MSG.GET.", "CONSUMER.CREATE."), 1.0
 
 NO_MESSAGE, NO_STREAM = 10037, 10059
 _WRONG_SEQUENCE = {10071, 10164}  # the second is a cluster's "another write is in flight"
@@ -62,21 +64,36 @@ _answers = msgspec.json.Decoder(Answer)
 
 async def call(connection: Connection, operation: str, body: object = None) -> Answer:
     data = b"" if body is None else msgspec.json.encode(body)
-    future: asyncio.Future[Answer] = request(connection, f"$JS.API.{operation}", data)
-    return await future
+    subject = f"$JS.API.{operation}"
+    future: asyncio.Future[Answer] = connection.loop.create_future()
+    reply, again = _expect(connection, future, subject, storing=False), None
+
+    def send() -> None:
+        nonlocal again
+        connection.publish(subject, data, reply)
+        if operation.startswith(_REPEATED):
+            again = connection.clock.call_later(_REPEAT_AFTER, send)
+
+    send()
+    try:
+        return await future
+    finally:
+        if again:
+            again.cancel()
 
 
-def request(
-    connection: Connection,
-    subject: str,
-    data: bytes,
-    headers: Mapping[str, str] | None = None,
-    *,
-    storing: bool = False,
-) -> asyncio.Future[Any]:
-    """The answer; when `storing`, only its sequence."""
-    future: asyncio.Future[Any] = connection.loop.create_future()
+def store(
+    connection: Connection, subject: str, data: bytes, headers: Mapping[str, str] | None
+) -> asyncio.Future[int]:
+    """Publish to a stream. The result is the message's sequence."""
+    future: asyncio.Future[int] = connection.loop.create_future()
+    connection.publish(subject, data, _expect(connection, future, subject, storing=True), headers)
+    return future
 
+
+def _expect(
+    connection: Connection, future: asyncio.Future[Any], subject: str, *, storing: bool
+) -> str:
     def receive(message: Msg) -> None:
         if status_of(message):
             future.set_exception(NoResponders(f"no JetStream stream answers on {subject}"))
@@ -93,5 +110,4 @@ def request(
         elif answer.seq:
             future.set_result(answer.seq)
 
-    connection.publish(subject, data, connection.expect_reply(future, receive, TIMEOUT), headers)
-    return future
+    return connection.expect_reply(future, receive, TIMEOUT)

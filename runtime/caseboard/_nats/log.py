@@ -23,7 +23,7 @@ class NatsLog:
         # No Nats-Msg-Id: servers disagree on how it combines with a condition.
         if expect is not None:
             headers = {**(headers or {}), "Nats-Expected-Last-Subject-Sequence": str(expect)}
-        return api.request(self._connection, subject, data, headers or None, storing=True)
+        return api.store(self._connection, subject, data, headers or None)
 
     async def last(self, subject: str) -> Record | None:
         return await self._get({"last_by_subj": subject})

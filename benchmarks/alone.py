@@ -14,7 +14,6 @@ from statistics import median
 from urllib.parse import urlsplit
 
 import httpx2
-import psutil
 
 from benchmarks import servers, teams
 from benchmarks.contenders import PADDING
@@ -104,15 +103,12 @@ async def endurance(folder, scale):
         async with Client(daemon.nats) as client:
             for _ in range(10):
                 rates.append(tenth / await each(chain(client, "chain5"), tenth))
-                memory.append(psutil.Process(daemon.pid).memory_info().rss / 1e6)
-        server = servers.megabytes(servers.family(daemon.pid)[1:])
+                memory.append(servers.resident(daemon.pid))
     what = f"{10 * tenth:,} chain5 cases in a row"
     yield f"{what}: first tenth, last tenth", f"{rates[0]:,.0f}, {rates[-1]:,.0f} cases/s"
-    yield (
-        f"{what}: daemon after the first tenth, after the last",
-        f"{memory[0]:.0f}, {memory[-1]:.0f} MB",
-    )
-    yield f"{what}: nats-server at the end", f"{server:.0f} MB"
+    for part in memory[0]:
+        figure = f"{memory[0][part]:.0f}, {memory[-1][part]:.0f} MB"
+        yield f"{what}: {part} after the first tenth, after the last", figure
 
 
 async def takeover(folder, scale):
@@ -124,13 +120,15 @@ async def takeover(folder, scale):
             while await count_cases(client, state="open") < held:
                 await asyncio.sleep(0.5)
             await asyncio.sleep(3 * scale)
-            process, quiet = psutil.Process(active.pid), max(10 * scale, 0.5)
-            cpu = servers.cpu_seconds([process])
+            # Longer than an agent's time-out, so that it covers the alarms that those leave.
+            family, quiet = servers.family(active.pid), max(70 * scale, 0.5)
+            cpu = servers.cpu_seconds(family)
             await asyncio.sleep(quiet)
-            idle = (servers.cpu_seconds([process]) - cpu) / quiet
+            idle = (servers.cpu_seconds(family) - cpu) / quiet
+            megabytes = sum(servers.resident(active.pid).values())
             yield (
-                f"{held:,} open cases: the daemon",
-                f"{process.memory_info().rss / 1e6:.0f} MB, {idle:.1%} CPU",
+                f"{held:,} open cases: the daemon with its index",
+                f"{megabytes:.0f} MB, {idle:.1%} CPU",
             )
 
             for others in (0, closed):

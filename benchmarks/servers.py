@@ -74,6 +74,17 @@ def cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes if process.is_running())
 
 
+def resident(pid):
+    """Resident megabytes of a daemon, its index's process, and its own server if it has one."""
+    daemon, *children = family(pid)
+    sizes = {"daemon": daemon.memory_info().rss / 1e6}
+    for child in children:
+        if child.name() != "sh":  # the server's watchdog
+            name = "nats-server" if child.name() == "nats-server" else "index"
+            sizes[name] = child.memory_info().rss / 1e6
+    return sizes
+
+
 def megabytes(processes):
     """Proportional set size, so that memory which processes share counts once."""
     return sum(process.memory_full_info().pss for process in processes) / 1e6

@@ -23,10 +23,10 @@ async def deaf_once():
 
     mapping = "mappings {'$JS.API.>': 'stand-in.>'}"
     with NatsServer(config=mapping) as server:
-        async with Tasks() as tasks:
-            async with Connection(NatsOptions(server.url), tasks, SystemClock()) as connection:
-                await connection.subscribe("stand-in.>", receive)
-                yield connection, heard
+        options = NatsOptions(server.url)
+        async with Tasks() as tasks, Connection(options, tasks, SystemClock()) as connection:
+            await connection.subscribe("stand-in.>", receive)
+            yield connection, heard
 
 
 async def test_reads_and_new_consumers_are_asked_for_again_but_a_purge_is_not(deaf_once):

@@ -1,9 +1,13 @@
 import logging
 
 import pytest
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from structlog.testing import capture_logs
 
 from caseboard import CaseboardError, serve
 from caseboard._http.access import Access
+from caseboard._http.refusals import RefusalLog
 from tests.http.helpers import EXAMPLE, alert_team, captured, detail, grafana_headers
 from tests.support.daemon import daemon, eventually
 
@@ -114,11 +118,44 @@ async def test_no_secret_reaches_the_log_or_a_board(environment, monkeypatch, ca
             await d.http.post(url + "wrong", json=body),
             await d.http.post(url + "operator", json=body),
             await d.http.post("/v1/hooks/github", json=body, headers={"X-Hub-Signature-256": "0"}),
+            await d.http.post("/v1/hooks/alertmanager&access_token=s3cret-operator", json=body),
             await d.http.get("/v1/nothing?access_token=s3cret-operator"),
         ]
         (letter,) = await eventually(d.client.dead_letters)
         case = await d.http.get(f"/v1/cases/{letter.case_id}", headers=bearer("s3cret-operator"))
     written = "".join([*capfd.readouterr(), caplog.text, case.text, *(r.text for r in replies)])
-    assert "dead letter" in written
+    assert "dead letter" in written and "request refused" in written
     for secret in ("s3cret", "github-secret", d.nats.partition("//")[2].partition("@")[0]):
         assert secret not in written
+
+
+async def test_a_refused_token_or_signature_is_logged_once(environment, tokens):
+    async with daemon(alert_team(), tokens=tokens, hooks=EXAMPLE) as d:
+        with capture_logs() as logs:
+            for _ in range(3):
+                await d.http.post("/v1/hooks/alertmanager", headers=bearer("s3cret-wrong"))
+                await d.http.post("/v1/hooks/github", headers={"X-Hub-Signature-256": "0"})
+                await d.http.get("/metrics", headers=bearer("s3cret-publish"))
+                await d.http.get("/v1/nothing")
+    lines = [line for line in logs if line["event"] == "request refused"]
+    assert [(line["client"], line["path"], line["status"]) for line in lines] == [
+        ("127.0.0.1", "/v1/hooks/alertmanager", 401),
+        ("127.0.0.1", "/v1/hooks/github", 401),
+        ("127.0.0.1", "/metrics", 403),
+    ]
+    assert "lacks the right to read" in lines[2]["cause"]
+
+
+def test_a_flood_of_refusals_is_counted_and_not_logged():
+    now = 0
+    refusals = RefusalLog(lambda: now)
+
+    def refuse(path):
+        refusals.add(Request({"type": "http", "path": path}), HTTPException(401))
+
+    with capture_logs() as logs:
+        for number in range(100):
+            refuse(f"/v1/cases/{number}")
+        now = 61
+        refuse("/v1/cases/0")
+    assert [line["unlogged"] for line in logs] == [0] * 10 + [90]

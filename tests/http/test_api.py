@@ -105,6 +105,7 @@ async def test_an_ask_is_answered_once(d):
 async def test_cancel(d):
     await post(d, "api.job", {"name": "cancel"})
     case = await case_named(d, "cancel", lambda case: case["asks"])
+    assert "not a case" in detail(await d.http.post(f"/v1/cases/{case['id']}.m1/cancel"), 404)
     assert (await d.http.post(f"/v1/cases/{case['id']}/cancel")).is_success
     case = await case_named(d, "cancel", lambda case: case["state"] == "closed")
     assert case["reason"] == "cancelled"
@@ -176,13 +177,18 @@ PATHS = ["/v1/events/unheard", "/v1/hooks/alertmanager"]
         (b'{"a": ', "not valid JSON"),
         (b'{"a": NaN}', "not valid JSON"),
         (b'{"a": "\xff"}', "utf-8"),
-        (b'{"a": "\\ud800"}', "not valid JSON"),
+        (b'{"a": "\\ud80"}', "not valid JSON"),
         (b"[" * 100_000, "64 levels"),
     ],
     ids=range(6),
 )
 async def test_a_malformed_body(d, path, body, cause):
     assert cause in detail(await d.http.post(path, content=body), 400).replace("UTF", "utf")
+
+
+async def test_half_a_character_is_refused_since_an_event_is_stored_as_it_came(d):
+    response = await d.http.post("/v1/events/a", content=b'{"a": "\\ud800"}')
+    assert "not valid JSON" in detail(response, 400)
 
 
 @pytest.mark.parametrize("path", PATHS)

@@ -62,7 +62,7 @@ def test_a_mistake_in_the_hooks(file, text, says):
         ('[a]\ntoken = "hunter2hunter2"\nrights = ["write"]', '"publish", "read", "operate"'),
         ('[a]\nrights = ["read"]', "give it `token` or `token_env`"),
         ('[a]\nrights = ["read"]\ntoken_env = "hunter2hunter2"', "name of an environment variable"),
-        ('[a]\nrights = ["read"]\ntoken = "hunter2"', "8 ASCII characters"),
+        ('[a]\nrights = ["read"]\ntoken = "hunter2"', "[a]: its token needs 8 ASCII"),
         ("".join(f'[{n}]\nrights = []\ntoken = "hunter2hunter2"\n' for n in "ab"), "share one"),
     ],
 )
@@ -72,6 +72,12 @@ def test_a_mistake_in_the_tokens(file, text, says):
         Access.load(file)
     assert says in str(raised.value)
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_mistake_in_the_token_variable_names_it(monkeypatch):
+    monkeypatch.setenv("CASEBOARD_TOKEN", "hunter2")
+    with pytest.raises(Invalid, match=r"^CASEBOARD_TOKEN needs 8 ASCII characters or more$"):
+        Access.load(None)
 
 
 def test_a_missing_file(file):

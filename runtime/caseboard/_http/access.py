@@ -45,12 +45,7 @@ class Access:
         """The file's tokens, and `CASEBOARD_TOKEN`, which has every right."""
         tokens = [] if file is None else _read_tokens(Path(file))
         if token := os.environ.get(_TOKEN_VARIABLE, "").strip():
-            tokens.append((token, Caller("operator")))
-        for token, caller in tokens:
-            if len(token) < _SHORTEST_TOKEN or not token.isascii():
-                raise Invalid(
-                    f"{caller.name}'s token needs {_SHORTEST_TOKEN} ASCII characters or more"
-                )
+            tokens.append((_checked(token, _TOKEN_VARIABLE), Caller("operator")))
         if len(dict(tokens)) < len(tokens):
             raise Invalid("two names share one token; give each its own")
         return cls(dict(tokens))
@@ -127,7 +122,13 @@ def _token_of(name: str, table: dict[str, Any]) -> tuple[str, Caller]:
     token = entry.token or (entry.token_env and from_environment("token_env", entry.token_env))
     if not token:
         raise Invalid("it has no token: give it `token` or `token_env`")
-    return token.strip(), Caller(name, entry.rights)
+    return _checked(token.strip(), "its token"), Caller(name, entry.rights)
+
+
+def _checked(token: str, name: str) -> str:
+    if len(token) < _SHORTEST_TOKEN or not token.isascii():
+        raise Invalid(f"{name} needs {_SHORTEST_TOKEN} ASCII characters or more")
+    return token
 
 
 def _hashed(token: str) -> bytes:

@@ -130,8 +130,9 @@ class Api:
 
     async def cancel(self, request: Request) -> Response:
         self._access.require(request, "operate")
-        await self._remote.cancel(request.path_params["id"])
-        return json_response({"case_id": request.path_params["id"]})
+        case_id = _case_id(request)
+        await self._remote.cancel(case_id)
+        return json_response({"case_id": case_id})
 
     async def answer(self, request: Request) -> Response:
         caller = self._access.require(request, "operate")

@@ -1,9 +1,12 @@
 """Every route, as one ASGI application."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import BaseRoute
 
 from caseboard_protocol.errors import CaseboardError
@@ -15,6 +18,7 @@ from .api import Api
 from .health import Health
 from .hooks import Hooks
 from .problems import on_error
+from .refusals import RefusalLog
 
 
 def create_app(
@@ -28,7 +32,14 @@ def create_app(
         *pages.routes(),
         *extra,
     ]
-    errors = (CaseboardError, HTTPException, Exception)
-    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, on_error))
+    refusals = RefusalLog()
+
+    async def on_refusal(request: Request, error: HTTPException) -> Response:
+        refusals.add(request, error)
+        return await on_error(request, error)
+
+    handlers: dict[Any, Any] = dict.fromkeys((CaseboardError, HTTPException, Exception), on_error)
+    handlers |= {401: on_refusal, 403: on_refusal}
+    app = Starlette(routes=routes, exception_handlers=handlers)
     app.router.redirect_slashes = False  # a sender may follow a redirect without its body
     return app

@@ -89,6 +89,8 @@ async def test_grafana(plain, method):
         " 2026-03-01 03:00:00 ",
         "2026-03-01 03:00:00 UTC",
         "2026-03-01 04:00:00 +0100 CET",
+        "2026-03-01 07:00:00 +0400 +04",
+        "2026-03-01 03:00:00 +0000 UTC m=+12.000000001",
         1772334000,
         "1772334000000",
         1772334000000000000,
@@ -100,7 +102,8 @@ async def test_spellings_of_one_time(plain, written):
 
 
 @pytest.mark.parametrize(
-    "never", [None, "", 0, "0001-01-01T00:00:00Z", "0000-12-31T19:00:00-05:00"]
+    "never",
+    [None, "", 0, "0001-01-01T00:00:00Z", "0000-12-31T19:00:00-05:00", "1970-01-01T01:00:00+01:00"],
 )
 async def test_zero_times(plain, never):
     (stored,) = await plain.send("alertmanager", [{"labels": {"a": "b"}, "endsAt": never}])
@@ -193,3 +196,10 @@ async def test_replicas_are_one_alert_that_fires_while_either_does(recipes):
 async def test_an_unknown_hook_and_a_wrong_method(plain):
     assert "alertmanager, grafana" in await plain.refused(404, "datadog", {})
     assert "GET" in detail(await plain.http.get("/v1/hooks/alertmanager"), 405)
+
+
+async def test_an_emoji_that_its_sender_cut_in_half_loses_no_alert(plain):
+    sent = ["cut \ud83d...", "\ude00 cut", "whole 😀", r"spelt \ud83d", "\\\ud83d😀"]
+    stored = await plain.send("alertmanager", [alert("firing", host) for host in sent])
+    hosts = [each.value["labels"]["host"] for each in stored]
+    assert hosts == ["cut \ufffd...", "\ufffd cut", "whole 😀", r"spelt \ud83d", "\\\ufffd😀"]

@@ -65,3 +65,24 @@ async def test_the_handshake(plain):
     response = await plain.http.options("/v1/hooks/cloudevents", headers=asking)
     assert response.headers["webhook-allowed-origin"] == "*"
     assert "access-control-allow-origin" not in response.headers
+
+
+@pytest.mark.parametrize(
+    ("data", "body"),
+    [(b'{"a": 1}', {"a": 1}), (b"hello", "hello"), (b"\xff\x00", {"data_base64": "/wA="})],
+)
+async def test_data_needs_no_content_type(plain, data, body):
+    headers = {f"ce-{name}": value for name, value in EVENT.items()}
+    (binary,) = await plain.send("cloudevents", data, headers)
+    sent = EVENT | {"data_base64": base64.b64encode(data).decode()}
+    (structured,) = await plain.send("cloudevents", sent)
+    assert binary.value == structured.value == body
+
+
+@pytest.mark.parametrize("written", ["a%20%22%C3%A9%22", r'"a \"%C3%A9\""', 'a "é"'])
+async def test_a_header_may_be_percent_encoded_quoted_or_plain(plain, written):
+    headers = {f"ce-{name}": value for name, value in EVENT.items()}
+    (stored,) = await plain.send(
+        "cloudevents", {}, headers | {"ce-caseboardentity": written.encode()}
+    )
+    assert stored.event.entity == 'a "é"'

@@ -62,6 +62,14 @@ async def read_body(request: Request) -> bytes:
     return b"".join(chunks)
 
 
+def headers_of(request: Request) -> dict[str, str]:
+    return {name: _text(value) for name, value in request.headers.items()}
+
+
 def header(request: Request, name: str) -> str | None:
-    """A header's text. Starlette reads bytes as Latin-1, but senders write UTF-8."""
-    return request.headers.get(name, "").encode("latin-1").decode(errors="replace") or None
+    return _text(request.headers.get(name, "")) or None
+
+
+def _text(header: str) -> str:
+    """Starlette reads bytes as Latin-1, but senders write UTF-8."""
+    return header.encode("latin-1").decode(errors="replace")

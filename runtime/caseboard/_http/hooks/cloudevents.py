@@ -1,6 +1,8 @@
 """CloudEvents over HTTP: structured, binary and batch."""
 
 import base64
+import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,13 +20,22 @@ _JSON = ("/json", "+json", "/x-www-form-urlencoded")
 def read(delivery: Delivery) -> list[Outgoing]:
     headers = delivery.headers
     kind = media_type(headers.get("content-type"))
-    sent = {name[3:]: unquote(value) for name, value in headers.items() if name.startswith("ce-")}
+    sent = {
+        name[3:]: _attribute(value) for name, value in headers.items() if name.startswith("ce-")
+    }
     if sent and not kind.startswith("application/cloudevents"):
         return [_event(sent, _decoded(delivery.body, kind), delivery)]
     body = delivery.json()
     if isinstance(body, list):
         return [_member(item, delivery) for item in listed(body)]
     return [_structured(body, delivery)]
+
+
+def _attribute(header: str) -> str:
+    """The HTTP binding has a quoted string opened first, and percent signs read after."""
+    if quoted := re.fullmatch(r'"(.*)"', header):
+        header = re.sub(r"\\(.)", r"\1", quoted[1])
+    return unquote(header)
 
 
 def _member(item: Any, delivery: Delivery) -> Outgoing:
@@ -65,7 +76,10 @@ def _decoded(data: bytes, kind: str) -> Any:
         return None
     if kind.endswith(_JSON):
         return bodies.parse(data)
+    if not kind:
+        with suppress(Invalid):
+            return bodies.parse(data)
     try:
-        return data.decode() if kind else bodies.parse(data)
+        return data.decode()
     except UnicodeError:
         return {"data_base64": base64.b64encode(data).decode()}

@@ -1,6 +1,7 @@
 """One request from a sender, and the events made of it."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,10 @@ from caseboard_protocol.subjects import REJECTED, check_subject
 from ..._store.events import Outgoing, check
 
 MAX_EVENTS = 100_000
+# An escaped surrogate without its partner.
+_HALF_CHARACTER = re.compile(
+    rb"\\ud(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2})", re.IGNORECASE
+)
 
 
 class Delivery(Struct, frozen=True):
@@ -23,7 +28,15 @@ class Delivery(Struct, frozen=True):
     at: float
 
     def json(self) -> Any:
-        return bodies.parse(self.body)
+        """A sender in JavaScript that shortens a text may cut an emoji in half."""
+        # An escaped backslash starts no escape, so it is set aside as a byte that JSON forbids.
+        masked = self.body.replace(b"\\\\", b"\0")
+        if b"\0" in self.body or not _HALF_CHARACTER.search(masked):
+            return bodies.parse(self.body)
+        mended = bytearray(masked)  # in place: `sub` would keep an object for each piece
+        for half in _HALF_CHARACTER.finditer(masked):
+            mended[half.start() : half.end()] = rb"\ufffd"
+        return bodies.parse(bytes(mended).replace(b"\0", b"\\\\"))
 
     def __post_init__(self) -> None:
         """Refuse before decoding: millions of empty objects would take half a gigabyte."""

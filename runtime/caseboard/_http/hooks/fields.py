@@ -9,8 +9,9 @@ import msgspec
 from caseboard_protocol.errors import Invalid
 
 _NUMBER = re.compile(r"[0-9]{9,19}(\.[0-9]+)?")
-# Go prints "+0000 UTC" unless it is told a layout.
-_ZONE_NAME = re.compile(r"(?<=[+-][0-9]{4}) [A-Z]{3,5}$")
+# Go prints "+0000 UTC", "+0400 +04" or "+0000 UTC m=+1.5" unless it is told a layout.
+_ZONE_NAME = re.compile(r"(?<=[+-][0-9]{4}) [A-Z0-9+-]{3,5}( M=[+-][0-9.]+)?$")
+_UNIX_ZERO = datetime.fromtimestamp(0, UTC)
 _LAST_SECOND = 10**11  # in the year 5138; a larger number counts in a smaller unit
 
 
@@ -61,7 +62,8 @@ def moment(value: Any, name: str) -> datetime | None:
                 seconds /= 1000
             return datetime.fromtimestamp(seconds, UTC)
         at = datetime.fromisoformat(_ZONE_NAME.sub("", written).removesuffix(" UTC"))
-        return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+        at = at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+        return None if at == _UNIX_ZERO else at
     except (ValueError, OverflowError):
         raise Invalid(
             f"{name} is {shown(value)}; write a time as 2026-03-01T03:00:00Z or in Unix seconds"

@@ -12,7 +12,7 @@ from caseboard_protocol.errors import NotFound
 
 from ..._client.remote import Remote
 from ..access import Access
-from ..problems import json_response, read_body
+from ..problems import headers_of, json_response, read_body
 from .delivery import Delivery
 from .settings import Hook, read_hooks
 
@@ -49,7 +49,7 @@ class Hooks:
             allowed = {"Allow": "POST", "WebHook-Allowed-Origin": "*", "WebHook-Allowed-Rate": "*"}
             return Response(headers=allowed)
         body = await read_body(request)
-        delivery = Delivery(name, body, request.headers, remote.backend.clock.now())
+        delivery = Delivery(name, body, headers_of(request), remote.backend.clock.now())
         if hook.signature:
             hook.signature.verify(delivery)
         small = len(body) <= _INLINE_BYTES

@@ -249,3 +249,24 @@ def test_check_finds_stored_messages_that_no_longer_fit(cli, tmp_path):
     (tmp_path / "changed.py").write_text(changed)
     report = cli("check", "changed.py:jobs", "--stored", code=1).err
     assert re.search(r"jobs-\w+-\w+\.m\d+: cli.done does not fit Done: .*`host`", report)
+
+
+def test_check_passes_over_an_event_that_never_did_fit(cli):
+    shown = cli("publish", "cli.job", job("unfit", padding=7), "--wait").out
+    assert "does not fit" in shown
+    report = cli("check", "teams.py:jobs", "--stored").err
+    assert "all fit but 1 already dead-lettered" in report
+
+
+def test_check_goes_on_when_a_types_own_code_raises(cli, tmp_path):
+    cli("publish", "cli.job", job("raises"), job("after"), "--wait")
+    fussy = """    pid: int
+    size: int
+
+    def __post_init__(self):
+        if self.name in ("raises", "after"):
+            raise KeyError(self.name)"""
+    changed = (tmp_path / "teams.py").read_text().replace("    pid: int\n    size: int", fussy)
+    (tmp_path / "changed.py").write_text(changed)
+    report = cli("check", "changed.py:jobs", "--stored", code=1).err
+    assert "KeyError: 'raises'" in report and "KeyError: 'after'" in report

@@ -1,6 +1,7 @@
 """`caseboard check`."""
 
 import asyncio
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -15,6 +16,8 @@ from ..targets import load_teams
 from .diagrams import print_mermaid, print_wiring, title
 from .stored import Findings, check_stored
 from .suspicions import suspicions
+
+_EXAMPLES = 10  # for each subject
 
 
 def check(
@@ -78,10 +81,15 @@ def _described(team: Team) -> dict[str, Any]:
 
 
 def _report(findings: Findings) -> int:
-    for example in findings.examples:
-        complain(example)
-    if findings.misfits:
-        complain(f"{findings.misfits:,} of {findings.checked:,} stored messages do not fit")
+    misfits, by_subject = findings.new_misfits(), Counter[str]()
+    for where, subject, cause in misfits:
+        by_subject[subject] += 1
+        if by_subject[subject] <= _EXAMPLES:
+            complain(f"{where}: {subject} {cause}")
+    if misfits:
+        complain(f"{len(misfits):,} of {findings.checked:,} stored messages do not fit")
         return 1
-    note(f"{findings.checked:,} stored messages checked, and all fit")
+    old = len(findings.misfits)
+    but = f" but {old:,} already dead-lettered for not fitting"
+    note(f"{findings.checked:,} stored messages checked, and all fit{but if old else ''}")
     return 0

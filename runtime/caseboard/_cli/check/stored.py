@@ -1,16 +1,16 @@
 """Do the messages on the board still fit the teams' types?"""
 
-from collections import Counter
+import re
 from collections.abc import Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
-from caseboard_protocol.entries import Commit, Delayed, Opened, Posted, Queued
-from caseboard_protocol.messages import Event, Message
+from caseboard_protocol.entries import Commit, DeadLettered, Delayed, Opened, Posted, Queued
+from caseboard_protocol.messages import DeadLetter, Event, Message
 from caseboard_protocol.subjects import RESERVED, matches
 
 from ..._client.remote import Remote
@@ -19,30 +19,40 @@ from ..._sdk.team import Team, types_of
 from ..._store.scan import scan
 from ..connection import Connection
 
-_EXAMPLES = 10  # for each subject
+_NOT_FITTING = re.compile(r"PermanentError: (\S+) does not fit ")
+
+
+class Misfit(NamedTuple):
+    where: str
+    subject: str
+    cause: str
 
 
 @dataclass
 class Findings:
     checked: int = 0
-    examples: list[str] = field(default_factory=list)
-    _by_subject: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def misfits(self) -> int:
-        return self._by_subject.total()
+    misfits: list[Misfit] = field(default_factory=list)
+    # Each message, with its subject, that was a dead letter for not fitting the types of its day.
+    never_fitted: set[tuple[str, str]] = field(default_factory=set)
 
     def add(self, where: str, subject: str, body: Raw | bytes, kinds: list[Any]) -> None:
         self.checked += 1
         for kind in kinds:
             try:
                 msgspec.json.decode(body, type=kind)
-            except msgspec.DecodeError as error:
-                self._by_subject[subject] += 1
-                if self._by_subject[subject] <= _EXAMPLES:
-                    name = getattr(kind, "__name__", kind)
-                    self.examples.append(f"{where}: {subject} does not fit {name}: {error}")
+            except Exception as error:  # a type's own `__post_init__` may raise anything
+                known = isinstance(error, msgspec.DecodeError)
+                cause = str(error) if known else f"{type(error).__name__}: {error}"
+                name = getattr(kind, "__name__", kind)
+                self.misfits.append(Misfit(where, subject, f"does not fit {name}: {cause}"))
                 return
+
+    def add_letter(self, letter: DeadLetter) -> None:
+        if found := _NOT_FITTING.match(letter.error):
+            self.never_fitted.update((message_id, found[1]) for message_id in letter.inputs)
+
+    def new_misfits(self) -> list[Misfit]:
+        return [m for m in self.misfits if (m.where, m.subject) not in self.never_fitted]
 
 
 async def check_stored(connection: Connection, teams: dict[str, list[Team]]) -> Findings:
@@ -64,6 +74,8 @@ async def _check_team(remote: Remote, name: str, variants: list[Team], findings:
             for entry in commit.entries:
                 if isinstance(entry, Opened):
                     judges[entry.case_id] = [t for t in variants if t.variant == entry.spec.variant]
+                elif isinstance(entry, DeadLettered):
+                    findings.add_letter(msgspec.json.decode(entry.message.body, type=DeadLetter))
             teams = judges.get(commit.case_id) or variants
             for where, held in _messages(commit):
                 if kinds := _types_for(held.subject, teams):

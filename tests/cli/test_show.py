@@ -1,5 +1,7 @@
 """What `caseboard show` leads with."""
 
+import json
+
 import pytest
 from msgspec import Raw
 
@@ -50,3 +52,11 @@ async def test_what_takes_a_reports_place(capsys, later, told):
 
 async def test_an_event_is_no_report(capsys):
     assert await lead(capsys, event={"markdown": "# From outside"}) == ""
+
+
+async def test_escapes_are_undone_outside_code(capsys):
+    code = ["```sh", r"echo \* \[", "~~~", r"echo \$", "```"]
+    written = [r"- \[db\] \> 90% in C:\\ or C:\tmp, \`a\_\` ``x=~`a\.b` ``", *code, r"\# end"]
+    shown = await lead(capsys, ("x.status", json.dumps({"markdown": "\n".join(written)})))
+    told = [r"- [db] > 90% in C:\ or C:\tmp, `a_` ``x=~`a\.b` ``", *code, "# end"]
+    assert [line.strip() for line in shown.splitlines()[1:]] == told

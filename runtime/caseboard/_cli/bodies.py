@@ -10,6 +10,9 @@ from .tables import paragraph, say
 
 _BRIEF = 300
 _BULLET = re.compile(r" {0,12}([-*]|\d{1,3}\.) ")
+_FENCE = re.compile(r"\s*(`{3,40}|~{3,40})[^`]*$")
+# Every repeat is bounded, so that no text can take quadratic time.
+_ESCAPE_OR_CODE = re.compile(r"\\([!-/:-@\[-`{-~])|(`{1,8})(?!`).{1,1000}?(?<!`)\2(?!`)")
 
 
 def compact(body: Raw | bytes, *, whole: bool = False) -> str:
@@ -23,10 +26,18 @@ def text_in(body: Any, field: str) -> str:
 
 
 def prose(markdown: str) -> None:
-    """Markdown as it was written, with each list item wrapped under its own start."""
+    """Markdown without its backslash escapes, and each list item wrapped under its own start."""
+    fence = ""
     for line in re.split(r"\r?\n", markdown):
         lead = bullet[0] if (bullet := _BULLET.match(line)) else ""
-        paragraph(f"  {lead}", line.removeprefix(lead))
+        text = line.removeprefix(lead)
+        if fence:
+            fence = "" if line.lstrip().startswith(fence) else fence
+        elif opening := _FENCE.match(line):
+            fence = opening[1]
+        else:
+            text = _ESCAPE_OR_CODE.sub(lambda found: found[1] or found[0], text)
+        paragraph(f"  {lead}", text)
 
 
 def outline(value: Any, indent: int = 2) -> None:

@@ -1,13 +1,7 @@
 """`caseboard why`."""
 
-import time
-
-from caseboard_protocol.errors import Unavailable
-from caseboard_protocol.ids import locate
-from caseboard_protocol.views import AgentStatus
-
 from .._client.remote import Remote
-from .._core.explain import explain
+from .._http.details import explanation_of
 from . import lookup
 from .connection import LOCAL, Connection
 from .output import print_json
@@ -29,10 +23,7 @@ async def why(case: str, /, *, json: bool = False, connection: Connection = LOCA
     """
     async with connection.open() as remote:
         case_id = await lookup.case_id(remote, case)
-        commits = [commit for _, commit in await remote.board.history(case_id)]
-        closed = any(commit.closes for commit in commits)
-        crew = None if closed else await _crew(remote, locate(case_id).team)
-    explanation = explain(commits, time.time(), crew)
+        explanation = await explanation_of(Remote(remote.backend, _PATIENCE), case_id)
     if json:
         print_json(explanation)
         return
@@ -44,10 +35,3 @@ async def why(case: str, /, *, json: bool = False, connection: Connection = LOCA
         say((agent.name, "bold"))
         for sentence in agent.sentences:
             paragraph("  ", sentence)
-
-
-async def _crew(remote: Remote, team: str) -> list[AgentStatus] | None:
-    try:
-        return await Remote(remote.backend, _PATIENCE).agents(team)
-    except Unavailable:
-        return None

@@ -10,6 +10,7 @@ import anyio
 import pytest
 
 from caseboard import Client
+from caseboard._telemetry.otel import resource
 from tests.support.processes import Daemon, Worker
 from tests.support.servers import free_port
 from tests.telemetry.receiver import Receiver
@@ -203,3 +204,14 @@ assert memory.get_finished_spans()[-1].name == "after"
     with Receiver() as receiver:
         embed(code, OTEL_EXPORTER_OTLP_ENDPOINT=receiver.url)
     assert not receiver.spans
+
+
+@pytest.mark.parametrize(
+    ("attributes", "name"),
+    [("service.namespace=shop", "caseboard"), ("service.namespace=shop,service.name=ops", "ops")],
+)
+def test_the_service_is_caseboard_unless_it_is_named(monkeypatch, attributes, name):
+    monkeypatch.delenv("OTEL_SERVICE_NAME", raising=False)
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", attributes)
+    found = resource().attributes
+    assert (found["service.namespace"], found["service.name"]) == ("shop", name)

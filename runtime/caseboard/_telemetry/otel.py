@@ -9,7 +9,6 @@ question to its sampler, so the processes agree without talking.
 """
 
 import asyncio
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,7 +18,7 @@ from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
@@ -49,15 +48,17 @@ def otlp_provider() -> TracerProvider:
     """A provider set up from the OTEL_ variables, and made the global one if there is none."""
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-    named = os.environ.get("OTEL_SERVICE_NAME") or "service.name" in os.environ.get(
-        "OTEL_RESOURCE_ATTRIBUTES", ""
-    )
-    resource = Resource.create({} if named else {"service.name": "caseboard"})
-    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+    provider = TracerProvider(resource=resource(), shutdown_on_exit=False)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         trace.set_tracer_provider(provider)
     return provider
+
+
+def resource() -> Resource:
+    """What `create` is given would beat the variables, so it gets a name only if they lack one."""
+    named = OTELResourceDetector().detect().attributes.get("service.name")
+    return Resource.create({} if named else {"service.name": "caseboard"})
 
 
 class OtelSpans(Spans):

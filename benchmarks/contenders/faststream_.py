@@ -1,4 +1,5 @@
 import asyncio
+import warnings
 from contextlib import asynccontextmanager
 
 from faststream.nats import JStream, NatsBroker
@@ -6,6 +7,9 @@ from pydantic import BaseModel
 
 from benchmarks import servers
 from benchmarks.contenders import PADDING
+
+# It advises pull consumers, for scaling out. In one process its default, push, is the faster.
+warnings.filterwarnings("ignore", "The JetStream Push consumer")
 
 
 class Alert(BaseModel):

@@ -264,6 +264,7 @@ class _Versioned(Struct):
 
 
 _DITTO_FIELDS: Ditto = ("causes", "sources")
+_WITH_DITTO = Posted, Delayed
 _commits = msgspec.json.Decoder(Commit)
 
 
@@ -288,16 +289,10 @@ def pack(entries: list[Entry]) -> list[Entry]:
     """Without this, a gather of n messages that posts n more would store n * n ids."""
     packed, before = [], None
     for entry in entries:
-        if isinstance(entry, Posted | Delayed):
+        if isinstance(entry, _WITH_DITTO):
             message = entry.message
-            same = tuple(
-                name
-                for name in _DITTO_FIELDS
-                if before
-                and len(ids := getattr(message, name)) > 1
-                and ids == getattr(before, name)
-            )
-            if same:
+            long = len(message.causes) > 1 or len(message.sources) > 1
+            if before and long and (same := _same_lists(message, before)):
                 entry = replace(
                     entry, message=replace(message, **dict.fromkeys(same, ())), ditto=same
                 )
@@ -306,10 +301,18 @@ def pack(entries: list[Entry]) -> list[Entry]:
     return packed
 
 
+def _same_lists(message: Message[Raw], before: Message[Raw]) -> Ditto:
+    return tuple(
+        name
+        for name in _DITTO_FIELDS
+        if len(ids := getattr(message, name)) > 1 and ids == getattr(before, name)
+    )
+
+
 def unpack(entries: list[Entry]) -> list[Entry]:
     before = None
     for entry in entries:
-        if isinstance(entry, Posted | Delayed):
+        if isinstance(entry, _WITH_DITTO):
             if entry.ditto and before:
                 copied = {name: getattr(before, name) for name in entry.ditto}
                 entry.message, entry.ditto = replace(entry.message, **copied), ()

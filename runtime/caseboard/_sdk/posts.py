@@ -29,7 +29,7 @@ class Outbox:
         self.posts: list[wire.Post] = []
 
     def returned(self, value: object) -> None:
-        for body in value if isinstance(value, list | tuple) else [value]:
+        for body in value if isinstance(value, (list, tuple)) else [value]:
             if body is not None:
                 self.post(body, None, 0, None, None)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Awaitable
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NoReturn
@@ -22,6 +23,7 @@ log = structlog.get_logger("caseboard")
 _REMEMBERED = 4096
 _BYTES_A_SECOND = 2 * 1024 * 1024  # the slowest transfer that is not taken for a lost one
 _READS_AT_ONCE = 4  # NATS disconnects a client that lets 64 MB of replies pile up
+_SLOW = wire.Read | wire.Recent | wire.Recall
 
 _orders = msgspec.json.Decoder(wire.Start | wire.Probe)
 _replies = msgspec.json.Decoder(wire.Reply)
@@ -150,16 +152,18 @@ class Station:
                     )
                 )
 
-    async def _link(self, request: wire.OfAttempt | wire.Register) -> Raw:
-        send = partial(self._send, request)
+    def _link(self, request: wire.OfAttempt | wire.Register) -> Awaitable[Raw]:
         if isinstance(request, wire.Read):
-            async with self._reading:
-                return await insist(self._backend, send)
-        return await insist(self._backend, send)
+            return self._read(request)
+        return insist(self._backend, partial(self._send, request))
+
+    async def _read(self, request: wire.Read) -> Raw:
+        async with self._reading:
+            return await insist(self._backend, partial(self._send, request))
 
     async def _send(self, request: wire.AgentRequest | wire.OfAttempt) -> Raw:
         pace, payload = self._backend.pace, msgspec.json.encode(request)
-        slow = isinstance(request, wire.Read | wire.Recent | wire.Recall)
+        slow = isinstance(request, _SLOW)
         timeout = (2 * pace.poll if slow else pace.request) + len(payload) / _BYTES_A_SECOND
         reply = _replies.decode(await self._backend.bus.request(self._subject, payload, timeout))
         self._epoch = max(self._epoch, reply.epoch)

@@ -131,9 +131,10 @@ async def takeover(folder, scale):
                 f"{megabytes:.0f} MB, {idle:.1%} CPU",
             )
 
-            for others in (0, closed):
+            # Each takeover leaves a commit in every open case, which the next one must read.
+            for nth, others, more in (("1st", 0, 0), ("2nd", closed, closed), ("3rd", closed, 0)):
                 standby = stack.enter_context(servers.daemon(folder, "holding", nats=server.url))
-                await each(chain(client, "holding"), others)
+                await each(chain(client, "holding"), more)
                 await asyncio.sleep(5 * scale)  # for the standby's index to catch up
                 began = time.perf_counter()
                 active.kill()
@@ -141,7 +142,7 @@ async def takeover(folder, scale):
                 seconds = time.perf_counter() - began
                 assert standby.wait_for("supervising")["open_cases"] >= held
                 yield (
-                    f"takeover of {held:,} open cases, beside {others:,} closed",
+                    f"{nth} takeover of {held:,} open cases, beside {others:,} closed",
                     f"{seconds:.1f} s",
                 )
                 active = standby

@@ -131,7 +131,7 @@ async def takeover(folder, scale):
                 f"{megabytes:.0f} MB, {idle:.1%} CPU",
             )
 
-            # Each takeover leaves a commit in every open case, which the next one must read.
+            # Each takeover leaves a commit in every open case, which must not slow the next.
             for nth, others, more in (("1st", 0, 0), ("2nd", closed, closed), ("3rd", closed, 0)):
                 standby = stack.enter_context(servers.daemon(folder, "holding", nats=server.url))
                 await each(chain(client, "holding"), more)

@@ -22,12 +22,16 @@ class Registration(Struct, frozen=True):
     plugged_in: list[AgentSpec] = []
 
 
+# Two BOARD sequences of a lane, between which its commits have no entries. Each takeover adds one.
+Lull = tuple[int, int]
+
+
 class Roster(Struct, frozen=True):
     """`state.roster.<team>`: a summary of BOARD up to `position`, so a takeover reads little."""
 
     epoch: int = 0
     position: int = 0
-    lanes: list[str] = []  # at least every live one
+    lanes: dict[str, Lull | None] = {}  # at least every live one
     spilled: Blob | None = None  # the lanes, when they are too many to fit
     day: int = 0
     spent: Usage = Usage()

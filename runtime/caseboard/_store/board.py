@@ -12,6 +12,7 @@ from caseboard_protocol.entries import Commit, Entry, decode_commit, pack, unpac
 from caseboard_protocol.errors import NotFound
 from caseboard_protocol.ids import CaseRef, locate
 from caseboard_protocol.messages import Event
+from caseboard_protocol.state import Lull
 
 from .._core.draft import replay
 from .._core.state import CaseLog, Lane
@@ -48,15 +49,31 @@ class Board:
         if chain.last != (last.seq if last else 0):
             raise Stale(lane.id)
 
-    async def load(self, team: str, lane_id: str) -> tuple[Lane, Chain]:
+    async def load(self, team: str, lane_id: str, lull: Lull | None = None) -> tuple[Lane, Chain]:
+        """The commits inside a known `lull` are not read."""
         lane, chain = Lane(team, lane_id), Chain()
         subject = self._names.lane(team, lane_id)
-        if last := await self._log.last(subject):
-            newest = decode_commit(last.data)
-            async for seq, commit in self._commits(subject, newest.base if newest else 0, last.seq):
-                replay(lane, commit)
-                chain.extend(seq, commit)
-            chain.last = last.seq
+
+        def add(seq: int, commit: Commit) -> None:
+            replay(lane, commit)
+            chain.extend(seq, commit)
+
+        async def read(since: int, until: int) -> None:
+            async for seq, commit in self._commits(subject, since, until):
+                add(seq, commit)
+
+        if not (last := await self._log.last(subject)):
+            return lane, chain
+        newest = decode_commit(last.data)
+        since = newest.base if newest else 0
+        if lull and since <= lull[0] and lull[1] <= last.seq:
+            await read(since, lull[0])
+            since = lull[1]
+        if newest and since == last.seq:  # it ends the lull, so it has nothing spilled
+            add(last.seq, newest)
+        else:
+            await read(since, last.seq)
+        chain.last = last.seq
         return lane, chain
 
     async def history(self, case_id: str) -> list[tuple[int, Commit]]:

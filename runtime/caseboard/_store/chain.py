@@ -3,6 +3,7 @@
 from collections import deque
 
 from caseboard_protocol.entries import FORMAT, Commit, Queued
+from caseboard_protocol.state import Lull
 
 from .._core.draft import Draft
 
@@ -12,14 +13,21 @@ class Chain:
         self.last = 0  # the subject's last message, which the next write must expect
         self.head = 0  # its last commit; the same, unless something else was stored there
         self.epoch = 0
+        self._eventful = 0  # the last commit that has entries
         self._case_id: str | None = None
         self._start = 0
         self._previous_start = 0
         self._queued: deque[tuple[int, int]] = deque()  # (position, the commit that queued it)
 
+    @property
+    def lull(self) -> Lull | None:
+        return (self._eventful, self.head) if 0 < self._eventful < self.head else None
+
     def extend(self, seq: int, commit: Commit) -> None:
         self.last = self.head = seq
         self.epoch = commit.epoch
+        if commit.entries:
+            self._eventful = seq
         if commit.case_id != self._case_id:
             self._case_id = commit.case_id
             self._previous_start, self._start = self._start, commit.start or seq

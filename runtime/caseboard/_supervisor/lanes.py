@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from caseboard_protocol.entries import decode_commit
 from caseboard_protocol.errors import CaseboardError, NotFound
 from caseboard_protocol.ids import locate
-from caseboard_protocol.state import Roster
+from caseboard_protocol.state import Lull, Roster
 
 from .._core.draft import Draft
 from .._core.state import NOTHING, CaseLog, Lane
@@ -24,9 +25,10 @@ from .runner import Job, Runner
 from .shared import Shared, day_of
 
 T = TypeVar("T")
+_Live = dict[str, Lull | None]
 
 _LOADS_AT_ONCE = 64
-_LANES_INLINE = 20_000
+_LANES_INLINE = 10_000
 _FINISHED_LANES = 64
 
 
@@ -104,13 +106,13 @@ class Lanes:
     async def take_over(self) -> None:
         """Load every live lane. Each then adopts itself, with a commit in our epoch."""
         shared = self._shared
-        waiting = iter(sorted(await insist(shared.backend, self._live_lanes)))
+        waiting = iter(sorted((await insist(shared.backend, self._live_lanes)).items()))
 
         async def load() -> None:
-            for lane_id in waiting:
+            for lane_id, lull in waiting:
                 runner = self.runner(lane_id)
                 with suppress(NotFound):  # its runner reports the missing object; others go on
-                    await insist(shared.backend, runner.load)
+                    await insist(shared.backend, partial(runner.load, lull))
 
         await asyncio.gather(*(shared.tasks.spawn(load()) for _ in range(_LOADS_AT_ONCE)))
         shared.world.since = shared.clock.now()
@@ -127,25 +129,27 @@ class Lanes:
         least = 1 if final else max(shared.backend.pace.roster, len(self._runners))
         if head - self._roster.position < least:
             return
-        lanes, spilled = list(self._runners), None
+        lanes = {lane_id: runner.chain.lull for lane_id, runner in self._runners.items()}
+        spilled = None
         day, spent = shared.day, shared.world.used_today
         if len(lanes) > _LANES_INLINE:
-            lanes, spilled = [], await shared.board.blobs.put(msgspec.json.encode(lanes), "roster")
+            lanes, spilled = {}, await shared.board.blobs.put(msgspec.json.encode(lanes), "roster")
         before, roster = self._roster, Roster(shared.epoch, head, lanes, spilled, day, spent)
         await shared.write(self._document, roster)
         self._roster = roster
         if before.spilled:
             await shared.board.blobs.delete(before.spilled.name)
 
-    async def _live_lanes(self) -> set[str]:
+    async def _live_lanes(self) -> _Live:
         shared, board = self._shared, self._shared.backend.board
         roster = replace(await shared.claim(self._document) or Roster(), epoch=shared.epoch)
         # Before our first commit, or a deposed supervisor could still sum up a board it never saw.
         await shared.write(self._document, roster)
-        lanes = set(roster.lanes)
+        lanes = dict(roster.lanes)
         if roster.spilled:
             try:
-                lanes = set(msgspec.json.decode(await shared.board.blobs.get(roster.spilled)))
+                data = await shared.board.blobs.get(roster.spilled)
+                lanes = msgspec.json.decode(data, type=_Live)
             except NotFound:
                 roster = Roster()
         spent = roster.spent if roster.day == shared.day else NOTHING
@@ -157,10 +161,10 @@ class Lanes:
                 continue
             chains = commit.prev == heads.get(lane_id, commit.prev)
             if commit.live or not chains:  # when in doubt, load it and see
-                lanes.add(lane_id)
+                lanes.setdefault(lane_id)
                 heads[lane_id] = record.seq
             else:
-                lanes.discard(lane_id)
+                lanes.pop(lane_id, None)
                 heads.pop(lane_id, None)
             if commit.spent and day_of(commit.at) == shared.day:
                 spent += commit.spent

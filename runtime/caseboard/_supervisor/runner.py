@@ -12,6 +12,7 @@ from msgspec import Struct
 from caseboard_protocol.entries import NewerFormat
 from caseboard_protocol.errors import CaseboardError, Unavailable
 from caseboard_protocol.messages import Event
+from caseboard_protocol.state import Lull
 
 from .._core import events, failures, lifecycle
 from .._core.draft import Draft
@@ -85,8 +86,8 @@ class Runner:
             self._working = True
             self._shared.tasks.spawn(self._run())
 
-    async def load(self) -> None:
-        lane, chain = await self._shared.board.load(self.lane.team, self.lane.id)
+    async def load(self, lull: Lull | None = None) -> None:
+        lane, chain = await self._shared.board.load(self.lane.team, self.lane.id, lull)
         if chain.epoch > self._shared.epoch:
             raise Deposed(f"lane {lane.id} has a commit from a later supervisor")
         self.assume(lane, chain)

@@ -38,6 +38,12 @@ async def test_the_body_of_an_alert(plain):
     }
 
 
+async def test_a_deliverys_traceparent_goes_with_each_alert(plain):
+    trace, body = f"00-{'a1' * 16}-{'b2' * 8}-01", {"alerts": [alert("firing", h) for h in "ab"]}
+    stored = await plain.send("alertmanager", body, {"traceparent": trace})
+    assert [each.event.traceparent for each in stored] == [trace, trace]
+
+
 @pytest.mark.parametrize("number", [f"{n:02}" for n in range(1, 13)])
 async def test_captured_notifications_with_and_without_fingerprints(plain, number):
     body = json.loads(captured(number))

@@ -24,11 +24,11 @@ def read(delivery: Delivery) -> list[Outgoing]:
         name[3:]: _attribute(value) for name, value in headers.items() if name.startswith("ce-")
     }
     if sent and not kind.startswith("application/cloudevents"):
-        return [_event(sent, _decoded(delivery.body, kind), delivery)]
+        return [_event(sent, _decoded(delivery.body, kind))]
     body = delivery.json()
     if isinstance(body, list):
         return [_member(item, delivery) for item in listed(body)]
-    return [_structured(body, delivery)]
+    return [_structured(body)]
 
 
 def _attribute(header: str) -> str:
@@ -40,27 +40,27 @@ def _attribute(header: str) -> str:
 
 def _member(item: Any, delivery: Delivery) -> Outgoing:
     try:
-        return _structured(item, delivery)
+        return _structured(item)
     except Invalid as error:
         subject = text(item.get("type")) if isinstance(item, dict) else ""
         return dead_letter(subject, item, f"bad event from {delivery.hook}: {error}")
 
 
-def _structured(item: Any, delivery: Delivery) -> Outgoing:
+def _structured(item: Any) -> Outgoing:
     sent = {name.lower(): value for name, value in mapping(item, "a CloudEvent").items()}
     if sent.get("data_base64") is None:
-        return _event(sent, sent.get("data"), delivery)
+        return _event(sent, sent.get("data"))
     try:
         data = base64.b64decode("".join(text(sent["data_base64"]).split()), validate=True)
     except ValueError:
         raise Invalid("`data_base64` is not base64") from None
-    return _event(sent, _decoded(data, media_type(sent.get("datacontenttype"))), delivery)
+    return _event(sent, _decoded(data, media_type(sent.get("datacontenttype"))))
 
 
-def _event(sent: dict[str, Any], data: Any, delivery: Delivery) -> Outgoing:
+def _event(sent: dict[str, Any], data: Any) -> Outgoing:
     if missing := [name for name in ("id", "source", "type") if not text(sent.get(name))]:
         raise Invalid(f"a CloudEvent needs `{missing[0]}` (in binary mode, ce-{missing[0]})")
-    trace = text(sent.get("traceparent")) or delivery.headers.get("traceparent", "")
+    trace = text(sent.get("traceparent"))
     return event(
         text(sent["type"]).strip(),
         data,

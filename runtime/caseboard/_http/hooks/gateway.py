@@ -21,6 +21,7 @@ _ENDINGS = ("", "/", "/api/v2/alerts")
 # A larger delivery is read in a thread, so that a storm does not stall open cases.
 _INLINE_BYTES = 128 * 1024
 _SHOWN_ERRORS = 10
+_TRACEPARENT_LENGTH = 55  # later versions may add fields, which we would not read
 
 
 class Hooks:
@@ -54,6 +55,9 @@ class Hooks:
             hook.signature.verify(delivery)
         small = len(body) <= _INLINE_BYTES
         events = hook.read(delivery) if small else await asyncio.to_thread(hook.read, delivery)
+        trace = delivery.headers.get("traceparent", "")[:_TRACEPARENT_LENGTH]
+        for event in events if trace and trace.isprintable() else ():
+            event.traceparent = event.traceparent or trace
         await remote.publish(events)
         errors = [event.error for event in events if event.error]
         reply = {"stored": len(events) - len(errors), "rejected": len(errors)}

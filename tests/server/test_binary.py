@@ -8,6 +8,7 @@ from structlog.testing import capture_logs
 
 from caseboard._server import binary, private_server, user_folder
 from tests.server.helpers import one_line, script, store
+from tests.support.processes import run
 from tests.support.programs import program
 from tests.support.servers import free_port
 
@@ -110,6 +111,17 @@ async def test_it_is_fetched_once_past_a_dead_source(
                 await store(url, b"x")
     assert sum("fetching" in entry["event"] for entry in logs) == 1
     assert not (tmp_path / "hooked").exists()
+
+
+@pytest.mark.parametrize("command", ["serve", "demo"])
+def test_a_command_says_that_it_fetches(not_installed, apt_sources, tmp_path, command):
+    apt_sources(unreachable())
+    # A sitecustomize, so that the other process too overlooks a server in the system's folder.
+    hide = f"from caseboard._server import binary; binary.SYSTEM_FOLDER = {str(not_installed)!r}"
+    (tmp_path / "sitecustomize.py").write_text(hide)
+    env = {"PYTHONPATH": str(tmp_path), "CASEBOARD_LISTEN": f"127.0.0.1:{free_port()}"}
+    done = run(command, cwd=tmp_path, env=env, check=False)
+    assert done.stderr.count("nats-server is not installed: fetching") == 1
 
 
 def test_of_several_processes_only_one_downloads(repository, not_installed, apt_sources, tmp_path):

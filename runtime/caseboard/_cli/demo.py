@@ -1,11 +1,13 @@
 """`caseboard demo`. The story belongs to the stock team, which is reached by its entry point."""
 
+import sys
 import tempfile
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from caseboard_protocol.errors import CaseboardError
 
+from .._server import find_binary
 from .logs import LogLevel, configure_logs
 from .signals import until_signalled
 
@@ -24,5 +26,11 @@ async def demo(*, keep: bool = False, log_level: LogLevel = "error") -> None:
     found = entry_points(group="caseboard.demos")
     if "triage" not in found.names:
         raise CaseboardError("the demo is missing from this installation: install caseboard again")
+
+    async def play(folder: Path) -> None:
+        # Left to the daemon, a download would be announced only in the log, which is quiet here.
+        await find_binary(say=lambda notice: print(notice, file=sys.stderr))
+        await found["triage"].load()(folder, keep)
+
     with tempfile.TemporaryDirectory(prefix="caseboard-demo-") as folder:
-        await until_signalled(found["triage"].load()(Path(folder), keep))
+        await until_signalled(play(Path(folder)))

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -39,7 +40,8 @@ class Version(NamedTuple):
         return f"{self.major}.{self.minor}.{self.patch}"
 
 
-async def find_binary() -> Path:
+async def find_binary(say: Callable[[str], object] | None = None) -> Path:
+    """A fetch is announced to `say`, or else in the log."""
     if chosen := os.environ.get(SETTING):
         if found := shutil.which(chosen):
             return Path(found).absolute()
@@ -49,16 +51,16 @@ async def find_binary() -> Path:
     own_path = [str(fetched / "usr/sbin"), str(fetched / "usr/bin")]
     path = os.pathsep.join([*os.get_exec_path(), SYSTEM_FOLDER, *own_path])
     if not shutil.which(NAME, path=path):
-        await _fetch(fetched)
+        await _fetch(fetched, say or log.info)
     if found := shutil.which(NAME, path=path):
         return Path(found).absolute()
     raise Unavailable(f"{fetched} holds no nats-server that can run: delete it to fetch it again")
 
 
-async def _fetch(folder: Path) -> None:
+async def _fetch(folder: Path, say: Callable[[str], object]) -> None:
     if not apt.available():
         raise Unavailable(f"nats-server is not installed: {HOW_TO_INSTALL}")
-    log.info("nats-server is not installed: fetching the distribution's build", into=str(folder))
+    say(f"nats-server is not installed: fetching the distribution's build into {folder}")
     try:
         with explained(f"fetch it into {folder}"):
             await anyio.to_thread.run_sync(apt.unpack, NAME, folder, abandon_on_cancel=True)

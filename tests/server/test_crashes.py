@@ -14,10 +14,12 @@ async def test_a_killed_server_returns_at_the_same_url(each_version, data):
     with capture_logs() as logs:
         async with private_server(data) as url:
             await store(url, b"kept")
-            for _ in range(3):
+            for kills in (1, 2, 3):
                 killed = server_pid(data)
                 os.kill(killed, signal.SIGKILL)
                 await until(lambda killed=killed: server_pid(data) not in (None, killed))
+                # Killed again before the daemon has seen it listen, it would be a failed start.
+                await until(lambda kills=kills: str(logs).count("nats-server restarted") == kills)
                 assert await stored(url) == b"kept"
     assert [entry["why"] for entry in logs if "why" in entry] == ["killed by signal 9"] * 3
     assert sum("cannot sync" in entry["event"] for entry in logs) <= 1

@@ -122,6 +122,7 @@ class _Server:
                     break
                 except CaseboardError as error:
                     log.error("nats-server did not restart: trying again", why=str(error))
+            log.info("nats-server restarted")
 
     async def _until_exit(self) -> None:
         while self._child.alive:
